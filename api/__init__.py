@@ -1,0 +1,1 @@
+"""The REST API: Django REST framework views over the write path."""

@@ -1,0 +1,1 @@
+"""A Django control plane for Kubernetes."""

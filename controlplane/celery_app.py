@@ -1,0 +1,37 @@
+"""The Celery application. Its messages are only wake-ups: Postgres records what is owed."""
+
+from celery import Celery
+from django.conf import settings
+
+RECONCILE_QUEUE = "reconcile"
+WATCH_QUEUE = "watch"
+
+app = Celery("controlplane", include=["controlplane.engine.tasks"])
+app.conf.update(
+    broker_url=settings.REDIS_URL,
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    broker_transport_options={
+        "socket_timeout": 5,
+        "socket_connect_timeout": 2,
+        "socket_keepalive": True,
+        "health_check_interval": 10,
+    },
+    task_default_queue=RECONCILE_QUEUE,
+    task_ignore_result=True,
+    task_publish_retry=False,
+    worker_prefetch_multiplier=1,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    beat_scheduler="celery.beat:Scheduler",
+    beat_schedule={
+        "sweep": {"task": "sweep", "schedule": 1.0, "options": {"expires": 5}},
+        "tidy": {"task": "tidy", "schedule": 60.0, "options": {"expires": 60}},
+    },
+)
+
+
+def run_worker(queue: str, threads: int) -> None:
+    """On the threads pool: the work waits on sockets, and forking would triple the memory."""
+    options = [f"--queues={queue}", "--pool=threads", f"--concurrency={threads}"]
+    app.start(["--quiet", "worker", *options, "--without-gossip", "--without-mingle", "--without-heartbeat"])

@@ -1,0 +1,1 @@
+"""Registered clusters and the one adapter that talks to them."""

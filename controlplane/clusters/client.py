@@ -1,0 +1,112 @@
+"""The cluster adapter: every read and write of a cluster object goes through here, as raw JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from controlplane.clusters.discovery import Discovery
+from controlplane.clusters.endpoint import Endpoint
+from controlplane.clusters.errors import ApiError, UnknownKind
+from controlplane.clusters.references import ObjectRef, ObjectType
+from controlplane.clusters.transport import Transport, error_from_status
+from controlplane.documents.values import Object, dig, merge_patch
+from controlplane.documents.writing import to_apply_body
+
+FIELD_MANAGER = "controlplane"
+PAGE_SIZE = 500
+WATCH_GRACE_SECONDS = 5
+
+
+class ClusterClient:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.transport = Transport(endpoint)
+        self.discovery = Discovery(self.transport)
+
+    def get(self, ref: ObjectRef) -> Object | None:
+        """None only when the API server itself says that there is no such object."""
+        try:
+            return self._get(ref)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            # The route is gone, not the object: a CRD was removed or its version retired.
+            self.discovery.forget()
+            return self._get(ref)
+
+    def _get(self, ref: ObjectRef) -> Object | None:
+        try:
+            return self.transport.request("GET", self._path(ref))
+        except UnknownKind:
+            return None
+        except ApiError as error:
+            if error.reason == "NotFound" and f'"{ref.name}"' in error.message:
+                return None
+            raise
+
+    def create(self, manifest: Object) -> Object:
+        """Apply only if absent. No stored object has version 1, so an existing one gives 409."""
+        return self.apply(_with_metadata(manifest, resourceVersion="1"))
+
+    def update(self, manifest: Object, uid: str) -> Object:
+        """Apply only to the object with this uid."""
+        return self.apply(_with_metadata(manifest, uid=uid))
+
+    def apply(self, manifest: Object) -> Object:
+        ref = ObjectRef.of(manifest)
+        path = self.discovery.route(ref.type).path(ref.namespace, ref.name)
+        query = {"fieldManager": FIELD_MANAGER, "force": "true", "fieldValidation": "Strict"}
+        body = to_apply_body(manifest)
+        return self.transport.request("PATCH", path, query, body, "application/apply-patch+yaml")
+
+    def patch(self, ref: ObjectRef, patch: Object, subresource: str = "") -> Object:
+        """A JSON merge patch. A uid or resourceVersion in it acts as a precondition."""
+        path = self._path(ref) + (f"/{subresource}" if subresource else "")
+        query = {"fieldManager": FIELD_MANAGER}
+        return self.transport.request("PATCH", path, query, patch, "application/merge-patch+json")
+
+    def delete(self, ref: ObjectRef, uid: str) -> None:
+        """Ask for the object with this uid to go. Finalizers may keep it for longer."""
+        options = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
+        try:
+            self.transport.request("DELETE", self._path(ref), body=options)
+        except ApiError as error:
+            if error.reason not in ("NotFound", "Conflict"):
+                raise
+
+    def pages(self, object_type: ObjectType, namespace: str = "", selector: str = "") -> Iterator[Object]:
+        """The pages of one consistent list. An expired page raises 410, and the list must start over."""
+        route = self.discovery.route_in_any_version(object_type)
+        query = {"limit": str(PAGE_SIZE), "labelSelector": selector}
+        while True:
+            page = self.transport.request("GET", route.path(namespace), query)
+            type_fields = {"apiVersion": route.api_version, "kind": object_type.kind}
+            page["items"] = [type_fields | item for item in page.get("items") or []]
+            yield page
+            if not (more := dig(page, "metadata", "continue")):
+                return
+            query["continue"] = more
+
+    def watch(
+        self, object_type: ObjectType, selector: str, since: str, seconds: int
+    ) -> Iterator[list[Object]]:
+        """Batches of watch events for about `seconds`. Silence beyond that raises Unreachable."""
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "labelSelector": selector,
+            "resourceVersion": since,
+            "timeoutSeconds": str(seconds),
+        }
+        path = self.discovery.route_in_any_version(object_type).path()
+        for events in self.transport.stream(path, query, seconds + WATCH_GRACE_SECONDS):
+            for event in events:
+                if event["type"] == "ERROR":
+                    raise error_from_status(event["object"].get("code", 500), event["object"])
+            yield events
+
+    def _path(self, ref: ObjectRef) -> str:
+        return self.discovery.route_in_any_version(ref.type).path(ref.namespace, ref.name)
+
+
+def _with_metadata(manifest: Object, **fields: Any) -> Object:
+    merged: Object = merge_patch(manifest, {"metadata": fields})
+    return merged

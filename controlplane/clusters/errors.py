@@ -1,0 +1,38 @@
+"""How a cluster request can fail."""
+
+from dataclasses import dataclass, field
+
+
+class ClusterError(Exception):
+    pass
+
+
+class Unreachable(ClusterError):
+    """The cluster did not answer or does not know us. This says nothing about any object."""
+
+    def __init__(self, message: str, reason: str = "Unreachable") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class UnknownKind(ClusterError):
+    """The cluster answered, and it does not serve this kind."""
+
+
+@dataclass
+class ApiError(ClusterError):
+    """The server refused one request, in its own words."""
+
+    code: int
+    message: str
+    reason: str = ""
+    fields: list[str] = field(default_factory=list)
+    retry_after: float = 0
+
+    def __str__(self) -> str:
+        return self.message
+
+    @property
+    def is_about_content(self) -> bool:
+        # The server reports an unknown field or a wrong type in an apply as its own failure.
+        return self.code in (400, 413, 422) or "failed to create typed patch object" in self.message

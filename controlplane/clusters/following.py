@@ -1,0 +1,117 @@
+"""List and watch: keeps a listener in step with all objects of one kind."""
+
+import random
+import threading
+import time
+from typing import Protocol
+
+import structlog
+
+from controlplane.clusters.client import ClusterClient
+from controlplane.clusters.errors import ApiError, ClusterError
+from controlplane.clusters.references import ObjectType
+from controlplane.documents.values import Object
+
+log = structlog.get_logger(__name__)
+
+# After a cluster is restored from a backup, a watch from a later version stays silent for ever.
+RELIST_SECONDS = 1800
+FIRST_RETRY_SECONDS = 0.25
+LONGEST_RETRY_SECONDS = 8.0
+
+Name = tuple[str, str]
+
+
+class Listener(Protocol):
+    def changed(self, objects: dict[Name, Object | None]) -> None:
+        """The latest state by namespace and name; None for one that left the selection."""
+
+    def listed(self, names: set[Name]) -> None:
+        """A list has finished, and these are all the objects there are."""
+
+    def heard(self) -> None:
+        """The watch is open and the server is speaking."""
+
+    def failed(self, problem: str) -> None:
+        """The watch is closed and will be tried again."""
+
+
+def name_of(live: Object) -> Name:
+    return live["metadata"].get("namespace", ""), live["metadata"]["name"]
+
+
+class Follower:
+    def __init__(
+        self,
+        client: ClusterClient,
+        object_type: ObjectType,
+        listener: Listener,
+        seconds: int,
+        selector: str = "",
+    ) -> None:
+        self._client = client
+        self._type = object_type
+        self._listener = listener
+        self._seconds = seconds
+        self._selector = selector
+        self._version = ""
+        self._relist_at = 0.0
+
+    def run(self, stop: threading.Event) -> None:
+        delay = FIRST_RETRY_SECONDS
+        while not stop.is_set():
+            started = time.monotonic()
+            try:
+                if started >= self._relist_at:
+                    self._list()
+                self._watch(stop)
+            except Exception as error:
+                self._recover(error)
+            # Failed or not, a watch that ends at once must not be reopened in a tight loop.
+            if time.monotonic() - started > min(self._seconds / 2, LONGEST_RETRY_SECONDS):
+                delay = FIRST_RETRY_SECONDS
+            else:
+                stop.wait(delay * random.uniform(0.75, 1))
+                delay = min(delay * 2, LONGEST_RETRY_SECONDS)
+
+    def _list(self) -> None:
+        names: set[Name] = set()
+        for page in self._client.pages(self._type, selector=self._selector):
+            objects: dict[Name, Object | None] = {name_of(item): item for item in page["items"]}
+            self._listener.changed(objects)
+            names.update(objects)
+            self._version = page["metadata"]["resourceVersion"]
+        self._listener.listed(names)
+        self._relist_at = time.monotonic() + RELIST_SECONDS * random.uniform(0.75, 1)
+
+    def _watch(self, stop: threading.Event) -> None:
+        seconds = max(1, round(self._seconds * random.uniform(0.8, 1)))
+        for events in self._client.watch(self._type, self._selector, self._version, seconds):
+            if stop.is_set():
+                return
+            changes = {
+                name_of(event["object"]): None if event["type"] == "DELETED" else event["object"]
+                for event in events
+                if event["type"] != "BOOKMARK"
+            }
+            if changes:
+                self._listener.changed(changes)
+            # Only now, so that events that the listener failed on come again.
+            if events:
+                self._version = events[-1]["object"]["metadata"]["resourceVersion"]
+            self._listener.heard()
+
+    def _recover(self, error: Exception) -> None:
+        if isinstance(error, ApiError):
+            if error.code == 404:
+                self._client.discovery.forget()
+            # 504 is the server's answer to a version that it has not reached.
+            if error.code in (404, 410, 504):
+                self._relist_at = 0
+            if error.code == 410:
+                return
+        if isinstance(error, ClusterError):
+            self._listener.failed(str(error))
+        else:
+            log.exception("watch failed", kind=str(self._type))
+            self._listener.failed(f"internal error ({type(error).__name__}); see the log")

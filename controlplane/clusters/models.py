@@ -1,0 +1,68 @@
+import threading
+from dataclasses import asdict
+
+import orjson
+from django.db import models
+from django.db.models.functions import Now
+
+from controlplane import crypto
+from controlplane.clusters.client import ClusterClient
+from controlplane.clusters.endpoint import Credentials, Endpoint
+from controlplane.db import JsonField
+
+_clients: dict[int, tuple[int, ClusterClient]] = {}
+_clients_lock = threading.Lock()
+
+
+class Health(models.TextChoices):
+    UNKNOWN = "Unknown"
+    REACHABLE = "Reachable"
+    UNREACHABLE = "Unreachable"
+    UNAUTHORIZED = "Unauthorized"
+
+
+class Cluster(models.Model):
+    name = models.CharField(max_length=63, unique=True)
+    labels = JsonField(default=dict, blank=True)
+    server = models.TextField()
+    certificate_authority = models.TextField(blank=True)
+    tls_server_name = models.TextField(blank=True)
+    encrypted_credentials = models.TextField()
+    # Goes up with every change to the four fields above, so that all processes reconnect.
+    endpoint_version = models.PositiveIntegerField(default=0)
+    identity = models.TextField(blank=True, help_text="The uid of the kube-system namespace.")
+
+    health = models.CharField(max_length=20, choices=Health, default=Health.UNKNOWN)
+    health_message = models.TextField(blank=True)
+    health_since = models.DateTimeField(db_default=Now())
+    kubernetes_version = models.TextField(blank=True)
+    next_probe_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_down(self) -> bool:
+        return self.health in (Health.UNREACHABLE, Health.UNAUTHORIZED)
+
+    @property
+    def endpoint(self) -> Endpoint:
+        credentials = Credentials(**orjson.loads(crypto.decrypt(self.encrypted_credentials)))
+        return Endpoint(self.server, self.certificate_authority, self.tls_server_name, credentials)
+
+    def set_endpoint(self, endpoint: Endpoint) -> None:
+        self.server = endpoint.server
+        self.certificate_authority = endpoint.certificate_authority
+        self.tls_server_name = endpoint.tls_server_name
+        self.encrypted_credentials = crypto.encrypt(orjson.dumps(asdict(endpoint.credentials)))
+        self.endpoint_version += 1
+
+    def client(self) -> ClusterClient:
+        """This process's shared client for the cluster."""
+        with _clients_lock:
+            if self.pk not in _clients or _clients[self.pk][0] != self.endpoint_version:
+                _clients[self.pk] = (self.endpoint_version, ClusterClient(self.endpoint))
+            return _clients[self.pk][1]

@@ -1,0 +1,156 @@
+"""HTTP to one API server: credentials, timeouts and errors. Nothing else imports `kubernetes`."""
+
+import ssl
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+import orjson
+import urllib3
+from kubernetes.client import ApiClient, ApiException, Configuration
+
+from controlplane.clusters.endpoint import Endpoint
+from controlplane.clusters.errors import ApiError, Unreachable
+from controlplane.documents.values import Object, dig, storable
+
+CONNECT_SECONDS = 5
+# Admission webhooks may take up to 30 s, but most answer or time out within 10.
+READ_SECONDS = 15
+LONGEST_RETRY_AFTER_SECONDS = 60
+
+
+def tls_context(endpoint: Endpoint) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if endpoint.certificate_authority:
+        context.load_verify_locations(cadata=endpoint.certificate_authority)
+    else:
+        context.load_default_certs()
+    if endpoint.credentials.client_certificate:
+        # OpenSSL reads keys from files only. This one is private and gone as soon as it is read.
+        with tempfile.NamedTemporaryFile("w") as pem:
+            pem.write(f"{endpoint.credentials.client_certificate}\n{endpoint.credentials.client_key}")
+            pem.flush()
+            context.load_cert_chain(pem.name, password="")
+    return context
+
+
+def error_from_status(code: int, status: Any) -> ApiError:
+    if dig(status, "kind") != "Status":
+        # Not the API server's own answer, so it gets no reason that a caller could act on.
+        return ApiError(code, f"the server answered HTTP {code}")
+    status = storable(status)
+    fields = [cause["field"] for cause in dig(status, "details", "causes") or [] if cause.get("field")]
+    return ApiError(code, status.get("message") or f"HTTP {code}", status.get("reason") or "", fields)
+
+
+class Transport:
+    def __init__(self, endpoint: Endpoint) -> None:
+        configuration = Configuration(host=endpoint.server)
+        configuration.retries = False
+        configuration.keep_alive = True
+        configuration.connection_pool_maxsize = 8
+        configuration.tls_server_name = endpoint.tls_server_name or None
+        if urlsplit(endpoint.server).hostname in ("localhost", "127.0.0.1", "::1"):
+            configuration.proxy = None
+        self._api = ApiClient(configuration)
+        self._api.rest_client.pool_manager.connection_pool_kw["ssl_context"] = tls_context(endpoint)
+        self._server = endpoint.server
+        self._headers = {"Accept": "application/json", "User-Agent": "controlplane"}
+        if endpoint.credentials.token:
+            self._headers["Authorization"] = f"Bearer {endpoint.credentials.token}"
+        self._throttled_until = 0.0
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        body: Object | bytes | None = None,
+        content_type: str = "application/json",
+        read_seconds: float = READ_SECONDS,
+    ) -> Object:
+        with self._network_errors():
+            data = self._open(method, path, query, body, content_type, read_seconds).data
+        return self._decode(data)
+
+    def stream(self, path: str, query: Mapping[str, str], read_seconds: float) -> Iterator[list[Object]]:
+        """The JSON lines of a long response, as they arrive. An empty first batch says that it is open."""
+        with self._network_errors():
+            response = self._open("GET", path, query, None, "", read_seconds)
+            try:
+                yield []
+                unfinished = bytearray()
+                for chunk in response.stream(1 << 16):
+                    unfinished += chunk
+                    if b"\n" in chunk:
+                        *lines, unfinished = unfinished.split(b"\n")
+                        yield [self._decode(line) for line in lines if line]
+            finally:
+                response.close()
+
+    def _open(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None,
+        body: Object | bytes | None,
+        content_type: str,
+        read_seconds: float,
+    ) -> urllib3.BaseHTTPResponse:
+        if time.monotonic() < self._throttled_until:
+            raise self._throttled()
+        response: urllib3.BaseHTTPResponse = self._api.call_api(
+            method,
+            self._server + path + (f"?{urlencode(query)}" if query else ""),
+            header_params=self._headers | ({} if body is None else {"Content-Type": content_type}),
+            body=body,
+            _request_timeout=(min(CONNECT_SECONDS, read_seconds), read_seconds),
+        ).response
+        if response.status >= 300:
+            raise self._refusal(response)
+        return response
+
+    def _refusal(self, response: urllib3.BaseHTTPResponse) -> Exception:
+        try:
+            status = orjson.loads(response.data)
+        except orjson.JSONDecodeError:
+            status = None
+        if response.status == 401:
+            return Unreachable(f"{self._server} refused our credentials (401 Unauthorized)", "Unauthorized")
+        if response.status == 429:
+            asked = response.headers.get("Retry-After", "")
+            delay = min(int(asked), LONGEST_RETRY_AFTER_SECONDS) if asked.isdecimal() else 1
+            self._throttled_until = time.monotonic() + delay
+            return self._throttled()
+        return error_from_status(response.status, status)
+
+    def _throttled(self) -> ApiError:
+        delay = self._throttled_until - time.monotonic()
+        return ApiError(429, "the cluster asked us to slow down (429 Too Many Requests)", retry_after=delay)
+
+    def _decode(self, data: bytes | bytearray) -> Object:
+        try:
+            if isinstance(answer := orjson.loads(data), dict):
+                return answer
+        except orjson.JSONDecodeError:
+            pass
+        raise Unreachable(f"{self._server} does not answer as a Kubernetes API server")
+
+    @contextmanager
+    def _network_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
+            # Whatever broke this connection has probably broken the pooled ones too.
+            self._api.rest_client.pool_manager.clear()
+            raise Unreachable(f"cannot reach {self._server}: {_plain_cause(error)}") from None
+
+
+def _plain_cause(error: BaseException) -> str:
+    """The innermost cause. The outer ones print object addresses, which differ on every try."""
+    while (cause := error.__cause__ or error.__context__) and not isinstance(error, OSError):
+        error = cause
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -1,0 +1,30 @@
+"""The base of commands that need a running installation."""
+
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management.base import BaseCommand, CommandError
+from django.db import OperationalError
+
+
+class ConfiguredCommand(BaseCommand):
+    requires_system_checks = []
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        present = {
+            "DATABASE_URL": settings.DATABASES["default"].get("OPTIONS"),
+            "REDIS_URL": settings.REDIS_URL,
+            "CONTROLPLANE_ENCRYPTION_KEYS": settings.ENCRYPTION_KEYS,
+        }
+        if missing := [name for name, value in present.items() if not value]:
+            raise CommandError(
+                f"{', '.join(missing)} not set. For a stack started with `controlplane up --dir DIR`, "
+                "set CONTROLPLANE_DIR=DIR."
+            )
+        try:
+            return super().execute(*args, **options)
+        except ImproperlyConfigured as error:
+            raise CommandError(error) from None
+        except OperationalError as error:
+            raise CommandError(f"Cannot use the database; is it running? {error}") from None

@@ -1,0 +1,24 @@
+"""Encryption at rest. The first configured key encrypts; any of them decrypts."""
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+
+def _cipher() -> MultiFernet:
+    if not settings.ENCRYPTION_KEYS:
+        raise ImproperlyConfigured("CONTROLPLANE_ENCRYPTION_KEYS is not set.")
+    return MultiFernet(Fernet(key) for key in settings.ENCRYPTION_KEYS)
+
+
+def encrypt(plain: bytes) -> str:
+    return _cipher().encrypt(plain).decode()
+
+
+def decrypt(encrypted: str) -> bytes:
+    try:
+        return _cipher().decrypt(encrypted)
+    except InvalidToken:
+        raise ImproperlyConfigured(
+            "The database was encrypted with a key that is not in CONTROLPLANE_ENCRYPTION_KEYS."
+        ) from None

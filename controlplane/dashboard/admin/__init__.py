@@ -1,0 +1,3 @@
+from controlplane.dashboard.admin import activity, clusters, resources, tokens
+
+__all__ = ["activity", "clusters", "resources", "tokens"]

@@ -1,0 +1,1 @@
+"""Kubernetes-shaped documents as plain values: reading, writing, names and selectors. No Django here."""

@@ -1,0 +1,82 @@
+"""Operations on JSON values."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import orjson
+
+Object = dict[str, Any]
+T = TypeVar("T")
+
+# jsonb and text columns refuse these.
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def canonical(value: Any) -> bytes:
+    """Equal for equal values, whatever their key order. Unlike `==`, it tells `true` from `1`."""
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+def clone(value: T) -> T:
+    copy: T = orjson.loads(orjson.dumps(value))
+    return copy
+
+
+def storable(value: Any) -> Any:
+    """A copy of outside text or JSON that Postgres accepts."""
+    if isinstance(value, str):
+        return UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", value)
+    if isinstance(value, dict):
+        return {storable(key): storable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [storable(item) for item in value]
+    return value
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """The value under the keys, or None where the way ends early."""
+    for key in keys:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def field_path(parts: Sequence[str | int]) -> str:
+    """A path as Kubernetes prints it: `spec.ports[0].name`, `metadata.labels[example.com/team]`."""
+    pieces = (
+        f".{part}" if isinstance(part, str) and re.fullmatch(r"[\w-]+", part) else f"[{part}]"
+        for part in parts
+    )
+    return "".join(pieces).removeprefix(".")
+
+
+def merge_patch(target: Any, patch: Any) -> Any:
+    """RFC 7386. Neither argument is changed."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge_patch(merged.get(key), value)
+    return merged
+
+
+def differences(old: Any, new: Any, path: tuple[str | int, ...] = ()) -> Iterator[Object]:
+    """Each field that differs, with its value before and after."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in sorted(old.keys() | new.keys()):
+            yield from differences(old.get(key), new.get(key), (*path, key))
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, (before, after) in enumerate(zip(old, new, strict=True)):
+            yield from differences(before, after, (*path, index))
+    elif canonical(old) != canonical(new):
+        yield {"field": field_path(path), "from": old, "to": new}
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

@@ -1,0 +1,38 @@
+"""Text that kubectl and the API server read back as the very same value."""
+
+import json
+import re
+from typing import Any
+
+import yaml
+
+from controlplane.documents import scalars
+
+_MISREAD_WHEN_RAW = re.compile("[\x7f-\uffff]")
+_UNICODE_LINE_BREAK = re.compile("[\x85\u2028\u2029\ufeff]")
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = None
+        if not isinstance(scalars.resolve(data), str) or _UNICODE_LINE_BREAK.search(data):
+            style = '"'
+        elif "\n" in data:
+            style = "|"
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def to_yaml(value: Any) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+
+
+def to_apply_body(value: Any) -> bytes:
+    """JSON for a server that parses it as YAML, which refuses surrogate pairs and folds U+0085."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _MISREAD_WHEN_RAW.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()

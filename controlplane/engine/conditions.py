@@ -1,0 +1,44 @@
+"""A verdict as the kstatus conditions Ready, Reconciling and Stalled."""
+
+from django.utils import timezone
+
+from controlplane.documents.values import Object, timestamp
+from controlplane.engine.verdicts import Outcome, Verdict
+from controlplane.store.models import Resource
+
+_TYPES = ("Ready", "Reconciling", "Stalled")
+_STATUSES = {
+    Outcome.READY: ("True", "False", "False"),
+    Outcome.WAITING: ("False", "True", "False"),
+    Outcome.BLOCKED: ("False", "True", "False"),
+    Outcome.FAILED: ("False", "True", "False"),
+    Outcome.STALLED: ("False", "False", "True"),
+    Outcome.PAUSED: ("False", "False", "False"),
+    Outcome.UNKNOWN: ("Unknown", "Unknown", "Unknown"),
+}
+
+
+def conditions_for(resource: Resource, verdict: Verdict) -> list[Object]:
+    """Equal verdicts give equal conditions: a transition time moves only with the status."""
+    conditions = []
+    for name, status in zip(_TYPES, _STATUSES[verdict.outcome], strict=True):
+        reason = "Retrying" if (name, verdict.outcome) == ("Reconciling", Outcome.FAILED) else verdict.reason
+        message = verdict.message if name == "Ready" or status != "False" else ""
+        conditions.append(_condition(resource, name, status, reason, message))
+    if pause := resource.pause:
+        until = f" (until {timestamp(pause.until)})" if pause.until else ""
+        conditions.append(_condition(resource, "Paused", "True", "Paused", pause.reason + until))
+    return conditions
+
+
+def _condition(resource: Resource, name: str, status: str, reason: str, message: str) -> Object:
+    before = resource.condition(name)
+    since = before["lastTransitionTime"] if before.get("status") == status else timestamp(timezone.now())
+    return {
+        "type": name,
+        "status": status,
+        "reason": reason,
+        "message": message,
+        "observedGeneration": resource.generation,
+        "lastTransitionTime": since,
+    }

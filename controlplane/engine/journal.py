@@ -1,0 +1,74 @@
+"""What one pass did and found, collected in memory and stored when the pass ends."""
+
+import time
+from typing import Literal
+
+from controlplane.clusters.references import ObjectRef
+from controlplane.db import query
+from controlplane.documents.values import Object
+from controlplane.engine.models import Run
+from controlplane.engine.redaction import Redactor
+from controlplane.store.installation import identity
+from controlplane.store.models import Record, Resource
+
+Action = Literal[
+    "created", "changed", "healed", "adopted", "replaced", "deleted", "kept", "released", "drifted"
+]
+
+_FOLD_EVENT = """
+    INSERT INTO engine_event (resource_uid, cluster, "group", kind, namespace, name,
+                              type, reason, message, source, digest, count)
+    VALUES (%(resource_uid)s, %(cluster)s, %(group)s, %(kind)s, %(namespace)s, %(name)s,
+            %(type)s, %(reason)s, %(message)s, %(source)s, %(digest)s, 1)
+    ON CONFLICT (resource_uid, digest) DO UPDATE SET count = engine_event.count + 1, time = excluded.time
+"""
+
+
+def milliseconds_since(started: float) -> float:
+    return round((time.monotonic() - started) * 1000, 1)
+
+
+class Journal:
+    def __init__(self) -> None:
+        self.redactor = Redactor()
+        self.steps: list[Object] = []
+        self.actions: list[Object] = []
+        self.events: list[tuple[str, str, str]] = []
+        self._started = time.monotonic()
+
+    def step(self, name: str, outcome: str, started: float | None = None, message: str = "") -> None:
+        duration = milliseconds_since(started) if started else 0
+        self.steps.append({"name": name, "outcome": outcome, "durationMs": duration, "message": message})
+
+    def action(
+        self, action: Action, ref: ObjectRef, step: str, why: str, drift: Object | None = None
+    ) -> None:
+        subject = {"apiVersion": ref.type.api_version, "kind": ref.type.kind, "namespace": ref.namespace}
+        entry = {"action": action, **subject, "name": ref.name, "step": step, "message": f"{ref} {why}"}
+        self.actions.append(entry | ({"drift": drift} if drift else {}))
+
+    def event(self, reason: str, message: str, warning: bool = False) -> None:
+        self.events.append(("Warning" if warning else "Normal", reason, message))
+
+    def store_run(self, resource: Resource, triggers: list[str], outcome: str, message: str) -> None:
+        Run.objects.create(
+            **Record.about(resource),
+            generation=resource.generation,
+            triggers=triggers,
+            outcome=outcome,
+            message=message,
+            duration_ms=milliseconds_since(self._started),
+            steps=self._redacted(self.steps),
+            actions=self._redacted(self.actions),
+        )
+
+    def store_events(self, resource: Resource, source: str) -> None:
+        for event_type, reason, message in self.events:
+            event = {"type": event_type, "reason": reason, "message": self.redactor.message(message)}
+            query(
+                _FOLD_EVENT,
+                Record.about(resource) | event | {"source": source, "digest": identity().digest(event)},
+            )
+
+    def _redacted(self, entries: list[Object]) -> list[Object]:
+        return [entry | {"message": self.redactor.message(entry["message"])} for entry in entries]

@@ -1,0 +1,141 @@
+"""An object's health by the kstatus rules, with one deliberate change: a Job is current once complete."""
+
+from collections.abc import Callable
+from typing import Any
+
+from controlplane.documents.values import Object, dig
+from controlplane.kinds.context import HealthState
+
+Health = tuple[HealthState, str]
+CURRENT: Health = ("Current", "")
+
+_POD_FAILURES = {"CrashLoopBackOff"}
+
+
+def health_of(live: Object) -> Health:
+    metadata = live["metadata"]
+    if metadata.get("deletionTimestamp"):
+        finalizers = ", ".join(metadata.get("finalizers") or [])
+        return "Terminating", f"held by the finalizer {finalizers}" if finalizers else "being deleted"
+    observed = dig(live, "status", "observedGeneration")
+    if isinstance(observed, int) and observed != metadata.get("generation", observed):
+        return "InProgress", "its controller has not seen the latest change"
+    if _is(live, "Reconciling", "True"):
+        return "InProgress", _words(live, "Reconciling")
+    if _is(live, "Stalled", "True"):
+        return "Failed", _words(live, "Stalled")
+    group = live["apiVersion"].rpartition("/")[0]
+    return _RULES.get((group, live["kind"]), _by_ready_condition)(live)
+
+
+def _condition(live: Object, condition_type: str) -> Object:
+    conditions = dig(live, "status", "conditions")
+    candidates = conditions if isinstance(conditions, list) else []
+    return next((c for c in candidates if dig(c, "type") == condition_type), {})
+
+
+def _is(live: Object, condition_type: str, status: str) -> bool:
+    return _condition(live, condition_type).get("status") == status
+
+
+def _words(live: Object, condition_type: str) -> str:
+    condition = _condition(live, condition_type)
+    return str(condition.get("message") or condition.get("reason") or f"waiting for {condition_type}")
+
+
+def _count(live: Object, field: str) -> Any:
+    return dig(live, "status", field) or 0
+
+
+def _short_of(live: Object, wanted: int, **fields: str) -> Health | None:
+    for word, field in fields.items():
+        if _count(live, field) < wanted:
+            return "InProgress", f"{_count(live, field)} of {wanted} replicas {word}"
+    if (extra := _count(live, "replicas") - wanted) > 0:
+        return "InProgress", f"{extra} old replicas still to go"
+    return None
+
+
+def _by_ready_condition(live: Object) -> Health:
+    if _condition(live, "Ready") and not _is(live, "Ready", "True"):
+        return "InProgress", _words(live, "Ready")
+    return CURRENT
+
+
+def _replica_set(live: Object) -> Health:
+    if _is(live, "ReplicaFailure", "True"):
+        return "InProgress", _words(live, "ReplicaFailure")
+    wanted = live["spec"].get("replicas", 1)
+    return _short_of(live, wanted, ready="readyReplicas", available="availableReplicas") or CURRENT
+
+
+def _deployment(live: Object) -> Health:
+    progress = _condition(live, "Progressing").get("reason")
+    if progress == "ProgressDeadlineExceeded":
+        return "Failed", _words(live, "Progressing")
+    if (pods := _replica_set(live)) != CURRENT:
+        return pods
+    if outdated := _short_of(live, live["spec"].get("replicas", 1), updated="updatedReplicas"):
+        return outdated
+    has_deadline = live["spec"].get("progressDeadlineSeconds", 2**31 - 1) < 2**31 - 1
+    if has_deadline and progress != "NewReplicaSetAvailable":
+        return "InProgress", _words(live, "Progressing")
+    return CURRENT if _is(live, "Available", "True") else ("InProgress", _words(live, "Available"))
+
+
+def _stateful_set(live: Object) -> Health:
+    if dig(live, "spec", "updateStrategy", "type") == "OnDelete":
+        return CURRENT
+    wanted = live["spec"].get("replicas", 1)
+    if unready := _short_of(live, wanted, ready="readyReplicas"):
+        return unready
+    to_update = wanted - (dig(live, "spec", "updateStrategy", "rollingUpdate", "partition") or 0)
+    if _count(live, "updatedReplicas") < to_update:
+        return "InProgress", f"{_count(live, 'updatedReplicas')} of {to_update} replicas updated"
+    return CURRENT
+
+
+def _daemon_set(live: Object) -> Health:
+    if not _count(live, "observedGeneration"):
+        return "InProgress", "its controller has not seen it yet"
+    fields = {"updated": "updatedNumberScheduled", "ready": "numberReady", "available": "numberAvailable"}
+    return _short_of(live, _count(live, "desiredNumberScheduled"), **fields) or CURRENT
+
+
+def _job(live: Object) -> Health:
+    if _is(live, "Failed", "True"):
+        return "Failed", _words(live, "Failed")
+    if _is(live, "Complete", "True") or live["spec"].get("suspend"):
+        return CURRENT
+    return "InProgress", "not complete yet"
+
+
+def _pod(live: Object) -> Health:
+    phase = dig(live, "status", "phase")
+    if phase == "Succeeded" or _is(live, "Ready", "True"):
+        return CURRENT
+    waiting = [dig(c, "state", "waiting", "reason") for c in dig(live, "status", "containerStatuses") or []]
+    failed = phase == "Failed" or bool(_POD_FAILURES.intersection(waiting))
+    return "Failed" if failed else "InProgress", next(filter(None, waiting), f"the pod is {phase}")
+
+
+def _claim(live: Object) -> Health:
+    return CURRENT if dig(live, "status", "phase") == "Bound" else ("InProgress", "not bound yet")
+
+
+def _definition(live: Object) -> Health:
+    if _is(live, "NamesAccepted", "False"):
+        return "Failed", _words(live, "NamesAccepted")
+    return CURRENT if _is(live, "Established", "True") else ("InProgress", "not established yet")
+
+
+_RULES: dict[tuple[str, str], Callable[[Object], Health]] = {
+    ("apps", "Deployment"): _deployment,
+    ("apps", "ReplicaSet"): _replica_set,
+    ("apps", "StatefulSet"): _stateful_set,
+    ("apps", "DaemonSet"): _daemon_set,
+    ("batch", "Job"): _job,
+    ("", "Pod"): _pod,
+    ("", "PersistentVolumeClaim"): _claim,
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): _definition,
+}

@@ -1,0 +1,171 @@
+"""Claiming work under fenced leases. All times are the database's."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from uuid import UUID, uuid4
+
+import structlog
+from django.db import DatabaseError
+
+from controlplane.db import query, release_connection
+from controlplane.store.queue import Trigger
+
+log = structlog.get_logger(__name__)
+
+LEASE_SECONDS = 12
+RENEW_SECONDS = 3
+LARGEST_BATCH = 50
+# A batch takes this share of the backlog, so a short queue is spread over all threads one by one.
+BATCH_SHARE = 8
+
+_CLAIMABLE = "due_at <= now() AND (lease_until IS NULL OR lease_until < now())"
+_UNTIL = f"clock_timestamp() + interval '{LEASE_SECONDS}s'"
+
+
+class LeaseLost(BaseException):
+    """Another worker has the resource now, or it was abandoned. No hook may catch this."""
+
+
+class Interrupted(BaseException):
+    """The resource was paused or deleted during the pass, which must write no more."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    resource: UUID
+    token: UUID
+    triggers: Sequence[str]
+    failures: int
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether the pass reads the cluster itself rather than what was last seen."""
+        return Trigger.REQUEST in self.triggers or Trigger.DEEP_RESYNC in self.triggers
+
+    def hold(self) -> list[str]:
+        """Renew the lease and lock its row. Returns the triggers that came since the claim."""
+        rows = query(
+            f"""UPDATE store_work SET lease_until = {_UNTIL}
+                WHERE resource_id = %(resource)s AND lease = %(token)s RETURNING triggers""",
+            {"resource": self.resource, "token": self.token},
+        )
+        if not rows:
+            raise LeaseLost
+        triggers: list[str] = rows[0][0]
+        return triggers
+
+    def permit_write(self) -> None:
+        """The fence before each change to a cluster."""
+        if {Trigger.PAUSE, Trigger.DELETE}.intersection(self.hold()):
+            raise Interrupted
+
+    def finish(self, *, failed: bool, again_in: float | None, verified: bool) -> None:
+        """Give the lease up. Work that was marked during the pass stays due."""
+        query(
+            """UPDATE store_work SET
+                   due_at = CASE WHEN triggers <> '{}' THEN now()
+                                 ELSE clock_timestamp() + %(delay)s::float * interval '1s' END,
+                   priority = CASE WHEN triggers = '{}' THEN %(priority)s ELSE priority END,
+                   failures = CASE WHEN %(failed)s THEN failures + 1 ELSE 0 END,
+                   verified_at = CASE WHEN %(verified)s THEN now() ELSE verified_at END,
+                   claimed_triggers = '{}', lease = NULL, lease_until = NULL,
+                   passes = passes + 1, passed_at = now()
+               WHERE resource_id = %(resource)s AND lease = %(token)s""",
+            {
+                "resource": self.resource,
+                "token": self.token,
+                "delay": again_in,
+                "priority": (Trigger.RETRY if failed else Trigger.TIMER).priority,
+                "failed": failed,
+                "verified": verified,
+            },
+        )
+
+
+def claim(cluster_id: int) -> list[Lease]:
+    """The most urgent work of one cluster. Work under a lapsed lease is claimed like any other."""
+    token = uuid4()
+    rows = query(
+        f"""WITH batch AS MATERIALIZED (
+                SELECT resource_id, priority, due_at FROM store_work
+                WHERE cluster_id = %(cluster)s AND {_CLAIMABLE}
+                ORDER BY priority, due_at
+                LIMIT (SELECT greatest(1, count(*) / {BATCH_SHARE}) FROM (
+                    SELECT FROM store_work WHERE cluster_id = %(cluster)s AND {_CLAIMABLE}
+                    LIMIT {LARGEST_BATCH * BATCH_SHARE}) AS backlog)
+                FOR NO KEY UPDATE SKIP LOCKED
+            ), claimed AS (
+                UPDATE store_work AS work SET
+                    lease = %(token)s, lease_until = {_UNTIL}, triggers = '{{}}',
+                    claimed_triggers = ARRAY(SELECT DISTINCT unnest(claimed_triggers || triggers) ORDER BY 1)
+                FROM batch WHERE work.resource_id = batch.resource_id
+                RETURNING work.resource_id, claimed_triggers, failures, batch.priority, batch.due_at
+            )
+            SELECT resource_id, claimed_triggers, failures FROM claimed ORDER BY priority, due_at""",
+        {"cluster": cluster_id, "token": token},
+    )
+    return [
+        Lease(resource, token, triggers or [Trigger.RETRY if failures else Trigger.TIMER], failures)
+        for resource, triggers, failures in rows
+    ]
+
+
+def give_back(leases: Sequence[Lease]) -> None:
+    """Return unstarted work to its place in line."""
+    if leases:
+        _update_batch(leases, "lease = NULL, lease_until = NULL", "")
+
+
+def clusters_with_work() -> list[int]:
+    rows = query(
+        f"""SELECT id FROM clusters_cluster AS cluster
+            WHERE EXISTS (SELECT FROM store_work WHERE cluster_id = cluster.id AND {_CLAIMABLE})"""
+    )
+    return [cluster_id for (cluster_id,) in rows]
+
+
+def _update_batch(leases: Sequence[Lease], assignments: str, when_locked: str) -> None:
+    query(
+        f"""UPDATE store_work SET {assignments} WHERE resource_id IN (
+                SELECT resource_id FROM store_work
+                WHERE resource_id = ANY(%(resources)s) AND lease = %(token)s
+                ORDER BY resource_id FOR NO KEY UPDATE {when_locked})""",
+        {"resources": [lease.resource for lease in leases], "token": leases[0].token},
+    )
+
+
+class _Heartbeat:
+    """Keeps this process's leases alive through slow steps. A frozen or dead process loses them."""
+
+    def __init__(self) -> None:
+        self._batches: dict[UUID, Sequence[Lease]] = {}
+        self._thread = threading.Thread(target=self._run, name="lease-heartbeat", daemon=True)
+        self._starting = threading.Lock()
+
+    @contextmanager
+    def keeping(self, leases: Sequence[Lease]) -> Iterator[None]:
+        with self._starting:
+            if not self._thread.is_alive():
+                self._thread.start()
+        self._batches[leases[0].token] = leases
+        try:
+            yield
+        finally:
+            del self._batches[leases[0].token]
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(RENEW_SECONDS)
+            try:
+                for leases in list(self._batches.values()):
+                    _update_batch(leases, f"lease_until = {_UNTIL}", "SKIP LOCKED")
+            except DatabaseError as error:
+                log.warning("cannot renew leases", error=str(error))
+            finally:
+                release_connection()
+
+
+heartbeat = _Heartbeat()

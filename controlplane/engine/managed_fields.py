@@ -1,0 +1,78 @@
+"""Reads `metadata.managedFields`: which fields of a live object are whose.
+
+Drift is judged on our fields alone, as the server stored them. So defaults, normalised quantities and
+other people's additions never count, and a field that someone else changes drops out of our set.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from controlplane.clusters.client import FIELD_MANAGER
+from controlplane.documents.values import Object, field_path
+
+FieldSet = dict[str, Any]
+
+
+def entries(live: Object) -> list[Object]:
+    return live["metadata"].get("managedFields") or []
+
+
+def is_ours(entry: Object) -> bool:
+    return (entry.get("manager"), entry.get("operation"), entry.get("subresource")) == (
+        FIELD_MANAGER,
+        "Apply",
+        None,
+    )
+
+
+def our_fields(live: Object) -> dict[str, Any]:
+    """The value of each field that we own, by path."""
+    ours = next(filter(is_ours, entries(live)), {})
+    return dict(_leaves(ours.get("fieldsV1", {}), live, ""))
+
+
+def managers_by_field(live: Object) -> dict[str, list[str]]:
+    """Who else owns each field."""
+    managers: dict[str, list[str]] = {}
+    for entry in entries(live):
+        if not is_ours(entry) and entry.get("subresource") != "status":
+            for path, _ in _leaves(entry.get("fieldsV1", {}), live, ""):
+                managers.setdefault(path, []).append(entry.get("manager", "unknown"))
+    return managers
+
+
+def member(value: Any, key: str) -> Any:
+    """The part of a value that one key of a field set names, or None."""
+    form, text = key[0], key[2:]
+    if form == "f":
+        return value.get(text) if isinstance(value, dict) else None
+    items = value if isinstance(value, list) else []
+    if form == "k":
+        wanted = orjson.loads(text).items()
+        exact = (item for item in items if wanted <= item.items())
+        # A manifest may leave out part of the key, such as a port's protocol.
+        defaulted = (item for item in items if all(item.get(name, part) == part for name, part in wanted))
+        return next(exact, None) or next(defaulted, None)
+    if form == "v":
+        return next((item for item in items if item == orjson.loads(text)), None)
+    return next(iter(items[int(text) :]), None)
+
+
+def extend(path: str, key: str) -> str:
+    if key[0] == "f":
+        return f"{path}{field_path(['_', key[2:]])[1:]}".removeprefix(".")
+    if key[0] == "k":
+        return f"{path}[{','.join(f'{name}={part}' for name, part in orjson.loads(key[2:]).items())}]"
+    return f"{path}[{key[2:]}]"
+
+
+def _leaves(fields: FieldSet, value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    for key, below in fields.items():
+        if key == ".":
+            continue
+        if below:
+            yield from _leaves(below, member(value, key), extend(path, key))
+        else:
+            yield extend(path, key), member(value, key)

@@ -1,0 +1,11 @@
+from typing import Any
+
+from controlplane.celery_app import app
+from controlplane.commands import ConfiguredCommand
+
+
+class Command(ConfiguredCommand):
+    help = "Run Celery beat, which starts retries, resyncs and cluster probes. A second one is harmless."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        app.start(["--quiet", "beat"])

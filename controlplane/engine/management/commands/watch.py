@@ -1,0 +1,20 @@
+from typing import Any
+
+from celery.signals import worker_shutdown
+
+from controlplane.celery_app import WATCH_QUEUE, run_worker
+from controlplane.commands import ConfiguredCommand
+from controlplane.engine.watching.holder import WatchHolder
+
+
+class Command(ConfiguredCommand):
+    help = (
+        "Run a Celery worker that lists and watches clusters. Any number may run; each kind has one holder."
+    )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        # Started before the worker connects, because watching needs no Redis.
+        holder = WatchHolder()
+        holder.start()
+        worker_shutdown.connect(lambda **signal_arguments: holder.stop(), weak=False)
+        run_worker(WATCH_QUEUE, threads=2)

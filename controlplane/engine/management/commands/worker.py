@@ -1,0 +1,14 @@
+from typing import Any
+
+from controlplane.celery_app import RECONCILE_QUEUE, run_worker
+from controlplane.commands import ConfiguredCommand
+
+# Threads start on demand and mostly wait on clusters, each of which gets only a few.
+THREADS = 128
+
+
+class Command(ConfiguredCommand):
+    help = "Run a Celery worker that reconciles resources. Any number may run."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        run_worker(RECONCILE_QUEUE, THREADS)

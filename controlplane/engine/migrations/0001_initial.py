@@ -1,0 +1,182 @@
+import django.contrib.postgres.fields
+import django.db.models.deletion
+import django.db.models.functions.datetime
+from django.db import migrations, models
+
+import controlplane.db
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("clusters", "0001_initial"),
+        ("store", "0001_initial"),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Event",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("resource_uid", models.UUIDField()),
+                ("cluster", models.TextField()),
+                ("group", models.TextField()),
+                ("kind", models.TextField()),
+                ("namespace", models.TextField(blank=True)),
+                ("name", models.TextField()),
+                (
+                    "time",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), db_index=True),
+                ),
+                ("type", models.TextField()),
+                ("reason", models.TextField()),
+                ("message", models.TextField()),
+                ("source", models.TextField()),
+                ("digest", models.TextField()),
+                ("count", models.PositiveBigIntegerField(default=1)),
+                ("first_time", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("resource_uid"), models.F("digest"), name="repeats_are_folded"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Run",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("resource_uid", models.UUIDField()),
+                ("cluster", models.TextField()),
+                ("group", models.TextField()),
+                ("kind", models.TextField()),
+                ("namespace", models.TextField(blank=True)),
+                ("name", models.TextField()),
+                (
+                    "time",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), db_index=True),
+                ),
+                ("generation", models.PositiveBigIntegerField()),
+                (
+                    "triggers",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), size=None),
+                ),
+                ("outcome", models.TextField()),
+                ("message", models.TextField(blank=True)),
+                ("duration_ms", models.FloatField()),
+                ("steps", controlplane.db.JsonField(default=list)),
+                ("actions", controlplane.db.JsonField(default=list)),
+            ],
+            options={
+                "indexes": [models.Index(fields=["resource_uid", "-time"], name="run_by_resource")],
+            },
+        ),
+        migrations.CreateModel(
+            name="InventoryItem",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("group", models.TextField(blank=True)),
+                ("api_version", models.TextField()),
+                ("kind", models.TextField()),
+                ("namespace", models.TextField(blank=True)),
+                ("name", models.TextField()),
+                ("step", models.TextField()),
+                ("uid", models.TextField(blank=True)),
+                ("applied_manifest", models.TextField(blank=True)),
+                ("applied_fingerprint", models.TextField(blank=True)),
+                ("applied_fields", controlplane.db.JsonField(default=dict)),
+                ("seen", controlplane.db.JsonField(null=True)),
+                ("sightings", models.PositiveBigIntegerField(default=0)),
+                ("drift", controlplane.db.JsonField(null=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="clusters.cluster",
+                    ),
+                ),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="inventory",
+                        to="store.resource",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("cluster"),
+                        models.F("group"),
+                        models.F("kind"),
+                        models.F("name"),
+                        models.F("namespace"),
+                        name="one_owner_per_object",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Watch",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("group", models.TextField(blank=True)),
+                ("api_version", models.TextField()),
+                ("kind", models.TextField()),
+                ("holder", models.TextField(blank=True)),
+                ("lease", models.UUIDField(null=True)),
+                ("lease_until", models.DateTimeField(null=True)),
+                ("heard_at", models.DateTimeField(null=True)),
+                (
+                    "lists",
+                    models.PositiveBigIntegerField(
+                        default=0, help_text="How often the kind was listed in full."
+                    ),
+                ),
+                ("problem", models.TextField(blank=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="clusters.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "watches",
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("cluster"), models.F("group"), models.F("kind"), name="one_watch_per_kind"
+                    )
+                ],
+            },
+        ),
+    ]

@@ -1,0 +1,130 @@
+from datetime import timedelta
+
+from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Now
+
+from controlplane.clusters.client import WATCH_GRACE_SECONDS
+from controlplane.clusters.models import Cluster
+from controlplane.clusters.references import ObjectRef, ObjectType
+from controlplane.db import JsonField
+from controlplane.kinds.context import Child
+from controlplane.store.models import Record, Resource
+
+
+class ClusterKind(models.Model):
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
+    group = models.TextField(blank=True)
+    api_version = models.TextField()
+    kind = models.TextField()
+
+    class Meta:
+        abstract = True
+
+    @property
+    def type(self) -> ObjectType:
+        return ObjectType(self.api_version, self.kind)
+
+
+class InventoryItem(ClusterKind):
+    """One cluster object that we own. The row is written before the object is."""
+
+    namespace = models.TextField(blank=True)
+    name = models.TextField()
+    owner = models.ForeignKey(Resource, models.CASCADE, related_name="inventory")
+    step = models.TextField()
+    # Empty while a creation is under way; only then do the object's labels count as proof that it is ours.
+    uid = models.TextField(blank=True)
+
+    # A digest of the manifest last applied, and of our fields as the server then stored them.
+    applied_manifest = models.TextField(blank=True)
+    applied_fingerprint = models.TextField(blank=True)
+    applied_fields = JsonField(default=dict)
+
+    # A Sighting, or null for an absent object. `sightings` counts the watcher's writes to it.
+    seen = JsonField(null=True)
+    sightings = models.PositiveBigIntegerField(default=0)
+    drift = JsonField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                "cluster", "group", "kind", "name", "namespace", name="one_owner_per_object"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return str(self.ref)
+
+    @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef(self.type, self.namespace, self.name)
+
+    def as_child(self) -> Child:
+        if self.seen is None:
+            return Child.missing(self.ref)
+        return Child(self.ref, self.seen["health"], self.seen["message"], self.seen["status"])
+
+
+class WatchQuerySet(models.QuerySet["Watch"]):
+    def live(self) -> "WatchQuerySet":
+        """Those whose kinds the inventory can be trusted for."""
+        longest_silence = timedelta(seconds=2 * (settings.WATCH_SECONDS + WATCH_GRACE_SECONDS))
+        return self.filter(lease_until__gt=Now(), problem="", heard_at__gt=Now() - longest_silence)
+
+
+class Watch(ClusterKind):
+    """One kind to follow in one cluster, and who follows it."""
+
+    holder = models.TextField(blank=True)
+    lease = models.UUIDField(null=True)
+    lease_until = models.DateTimeField(null=True)
+    heard_at = models.DateTimeField(null=True)
+    lists = models.PositiveBigIntegerField(default=0, help_text="How often the kind was listed in full.")
+    problem = models.TextField(blank=True)
+
+    objects = WatchQuerySet.as_manager()
+
+    class Meta:
+        verbose_name_plural = "watches"
+        constraints = [models.UniqueConstraint("cluster", "group", "kind", name="one_watch_per_kind")]
+
+    def __str__(self) -> str:
+        return f"{self.type} in {self.cluster}"
+
+
+class Run(Record):
+    """A pass that did or found something."""
+
+    generation = models.PositiveBigIntegerField()
+    triggers = ArrayField(models.TextField())
+    outcome = models.TextField()
+    message = models.TextField(blank=True)
+    duration_ms = models.FloatField()
+    steps = JsonField(default=list)
+    actions = JsonField(default=list)
+
+    class Meta:
+        indexes = [models.Index(fields=["resource_uid", "-time"], name="run_by_resource")]
+
+    def __str__(self) -> str:
+        return f"{self.subject}, run {self.pk}"
+
+
+class Event(Record):
+    """As in Kubernetes: a repeat raises `count` and moves `time`."""
+
+    type = models.TextField()
+    reason = models.TextField()
+    message = models.TextField()
+    source = models.TextField()
+    digest = models.TextField()
+    count = models.PositiveBigIntegerField(default=1)
+    first_time = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        constraints = [models.UniqueConstraint("resource_uid", "digest", name="repeats_are_folded")]
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.reason}"

@@ -1,0 +1,47 @@
+"""Keeps secret values out of text, such as a server's error that quotes what we sent."""
+
+import base64
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from controlplane.documents.values import storable
+
+MASK = "[redacted]"
+LONGEST_MESSAGE = 2000
+# Hiding every "1" or "on" would make messages unreadable and show the value by its absence.
+SHORTEST_HIDDEN = 4
+
+
+class Redactor:
+    def __init__(self) -> None:
+        self._secrets: set[str] = set()
+
+    def learn(self, value: Any) -> None:
+        """Every text within the value is secret."""
+        if isinstance(value, dict | list):
+            for item in value.values() if isinstance(value, dict) else value:
+                self.learn(item)
+        elif value is not None and not isinstance(value, bool):
+            self._secrets.add(str(value))
+
+    def hide(self, text: str) -> str:
+        spellings = {spelling for secret in self._secrets for spelling in _spellings(secret)}
+        for spelling in sorted(spellings, key=len, reverse=True):
+            if len(spelling) >= SHORTEST_HIDDEN:
+                text = text.replace(spelling, MASK)
+        return text
+
+    def message(self, text: str) -> str:
+        """Text fit to store: no secret, nothing that Postgres refuses, and not too long."""
+        text = storable(self.hide(text))
+        return text if len(text) <= LONGEST_MESSAGE else f"{text[: LONGEST_MESSAGE - 1]}…"
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    texts = [secret, base64.b64encode(secret.encode(errors="replace")).decode()]
+    with contextlib.suppress(ValueError):
+        texts.append(base64.b64decode(secret, validate=True).decode())
+    for text in texts:
+        yield from (text, text.strip(), repr(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1])

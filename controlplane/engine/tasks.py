@@ -1,0 +1,53 @@
+"""The Celery tasks. Each is a wake-up that may come late, twice or not at all."""
+
+from typing import Any
+
+from celery.signals import setup_logging, worker_shutting_down
+from django.conf import settings
+
+from controlplane.celery_app import app
+from controlplane.engine import batches, health, leases
+from controlplane.engine.watching import holder, upkeep
+from controlplane.store import queue, wakeups
+
+
+@app.task(name="reconcile")
+def reconcile(cluster_id: int) -> None:
+    wakeups.received("reconcile", cluster_id)
+    batches.drain(cluster_id)
+
+
+@app.task(name="probe")
+def probe(cluster_id: int) -> None:
+    health.probe(cluster_id)
+
+
+@app.task(name="claim_watches")
+def claim_watches() -> None:
+    wakeups.received("claim_watches")
+    holder.nudged.set()
+
+
+@app.task(name="sweep")
+def sweep() -> None:
+    """Finds what no message announced: timers, retries, resyncs, lapsed leases and lost wake-ups."""
+    queue.mark_resyncs(settings.RESYNC_SECONDS, settings.DEEP_RESYNC_SECONDS)
+    for cluster_id in leases.clusters_with_work():
+        wakeups.wake_reconcilers(cluster_id)
+    for cluster_id in health.claim_due_probes():
+        wakeups.wake_prober(cluster_id)
+
+
+@app.task(name="tidy")
+def tidy() -> None:
+    upkeep.match_watches_to_inventory()
+
+
+@worker_shutting_down.connect
+def finish_current_passes(**signal_arguments: Any) -> None:
+    batches.stopping.set()
+
+
+@setup_logging.connect
+def keep_our_logging(**signal_arguments: Any) -> None:
+    """Celery sets up no logging of its own while this signal has a receiver."""

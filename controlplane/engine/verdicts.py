@@ -1,0 +1,100 @@
+"""How a pass ended, and when the next one is owed."""
+
+import random
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import structlog
+from django.db import Error as DatabaseError
+
+from controlplane.clusters.errors import ApiError, ClusterError, UnknownKind, Unreachable
+from controlplane.clusters.references import ObjectRef
+from controlplane.engine.redaction import Redactor
+from controlplane.kinds.signals import Stall, Wait
+
+log = structlog.get_logger(__name__)
+
+MOST_NAMED = 5
+
+
+class Outcome(StrEnum):
+    READY = "Ready"
+    WAITING = "Waiting"
+    BLOCKED = "Blocked"
+    FAILED = "Failed"
+    STALLED = "Stalled"
+    UNKNOWN = "Unknown"
+    PAUSED = "Paused"
+    DELETED = "Deleted"
+    INTERRUPTED = "Interrupted"
+
+
+# The first and the longest delay, in seconds, of the outcomes that are retried.
+BACKOFF = {
+    Outcome.FAILED: (0.5, 120.0),
+    Outcome.BLOCKED: (1.0, 300.0),
+    Outcome.UNKNOWN: (1.0, 300.0),
+    Outcome.STALLED: (5.0, 300.0),
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    reason: str
+    message: str
+    not_before: float = 0
+
+    @property
+    def is_retried(self) -> bool:
+        return self.outcome in BACKOFF
+
+    def retry_delay(self, earlier_failures: int) -> float:
+        first, longest = BACKOFF[self.outcome]
+        delay = min(first * 2.0 ** min(earlier_failures, 20), longest)
+        return max(delay * random.uniform(0.75, 1), self.not_before)
+
+
+class ObjectsFailed(Exception):
+    """Some of a step's objects failed; the others were still handled."""
+
+    def __init__(self, failures: Sequence[tuple[ObjectRef, Exception]]) -> None:
+        self.failures = failures
+
+
+def listing(sentences: Sequence[str]) -> str:
+    more = [f"and {len(sentences) - MOST_NAMED} more"] if len(sentences) > MOST_NAMED else []
+    return "; ".join([*sentences[:MOST_NAMED], *more])
+
+
+def verdict_for(error: Exception, redactor: Redactor) -> Verdict:
+    match error:
+        case DatabaseError():
+            # Nothing can be stored now. The lease lapses, and the pass is run again.
+            raise error
+        case ObjectsFailed():
+            return _combined(error, redactor)
+        case Wait():
+            return Verdict(Outcome.WAITING, error.reason, str(error))
+        case Stall():
+            return Verdict(Outcome.STALLED, error.reason, str(error))
+        case Unreachable():
+            return Verdict(Outcome.UNKNOWN, f"Cluster{error.reason}", str(error))
+        case UnknownKind():
+            return Verdict(Outcome.FAILED, "KindNotServed", str(error))
+        case ApiError() if error.is_about_content:
+            return Verdict(Outcome.STALLED, "InvalidObject", str(error))
+        case ClusterError():
+            return Verdict(Outcome.FAILED, "ReconcileError", str(error), getattr(error, "retry_after", 0))
+    log.error("a step raised", traceback=redactor.hide("".join(traceback.format_exception(error))))
+    return Verdict(Outcome.FAILED, "ReconcileError", f"{type(error).__name__}: {error}")
+
+
+def _combined(error: ObjectsFailed, redactor: Redactor) -> Verdict:
+    """Stalled only if every failure is: while one may pass by itself, retries stay quick."""
+    verdicts = [(ref, verdict_for(cause, redactor)) for ref, cause in error.failures]
+    lead = min((verdict for _, verdict in verdicts), key=lambda verdict: verdict.outcome == Outcome.STALLED)
+    named = [v.message if v.message.startswith(str(ref)) else f"{ref}: {v.message}" for ref, v in verdicts]
+    return Verdict(lead.outcome, lead.reason, listing(named), max(v.not_before for _, v in verdicts))

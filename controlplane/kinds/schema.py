@@ -1,0 +1,64 @@
+"""Building blocks for a kind's spec and status."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_camel
+
+from controlplane.documents import names
+from controlplane.documents.values import Object
+
+DnsLabel = Annotated[str, AfterValidator(names.dns_label)]
+DnsSubdomain = Annotated[str, AfterValidator(names.dns_subdomain)]
+LabelKey = Annotated[str, AfterValidator(names.label_key)]
+LabelValue = Annotated[str, AfterValidator(names.label_value)]
+Labels = dict[LabelKey, LabelValue]
+
+
+class Model(BaseModel):
+    """snake_case in Python, camelCase in documents; unknown fields and wrong types are refused."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        extra="forbid",
+        strict=True,
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _treat_null_as_unset(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or None not in data.values():
+            return data
+        known = {field.alias for field in cls.model_fields.values()}
+        return {key: value for key, value in data.items() if value is not None or key not in known}
+
+    @classmethod
+    def from_document(cls, document: Any) -> Self:
+        return cls.model_validate(document, by_alias=True, by_name=False)
+
+    def to_document(self) -> Object:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+class NoStatus(Model):
+    """For a kind that reports nothing beyond the standard conditions."""
+
+
+class SelectorRequirement(Model):
+    key: LabelKey
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: list[LabelValue] | None = None
+
+    @model_validator(mode="after")
+    def _values_fit_operator(self) -> Self:
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            raise ValueError("In and NotIn need values; Exists and DoesNotExist take none")
+        return self
+
+
+class LabelSelector(Model):
+    match_labels: Labels | None = Field(None, description="Labels that must all be present.")
+    match_expressions: list[SelectorRequirement] | None = Field(None, description="Rules that must all hold.")

@@ -1,0 +1,29 @@
+"""How a hook says something other than success. Any other exception means: retry with backoff."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class FieldError:
+    """One bad field, as a validator yields it."""
+
+    field: str
+    message: str
+    reason: str = "FieldValueInvalid"
+
+
+class Wait(Exception):
+    """Nothing is wrong, but this step cannot finish yet. A change, or `seconds`, brings the next pass."""
+
+    def __init__(self, message: str, seconds: float | None = None, reason: str = "Progressing") -> None:
+        super().__init__(message)
+        self.seconds = seconds
+        self.reason = reason
+
+
+class Stall(Exception):
+    """Only a person can mend this. The resource becomes Stalled and is retried slowly."""
+
+    def __init__(self, message: str, reason: str = "InvalidSpec") -> None:
+        super().__init__(message)
+        self.reason = reason

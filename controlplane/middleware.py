@@ -1,0 +1,29 @@
+"""Refuses, before any view runs, requests that no view could handle."""
+
+from collections.abc import Callable
+from urllib.parse import unquote
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+
+from controlplane.documents.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
+from controlplane.store.errors import BadRequest, Refusal, TooLarge
+
+Handler = Callable[[HttpRequest], HttpResponse]
+
+
+def _refusal(request: HttpRequest) -> Refusal | None:
+    length = request.META.get("CONTENT_LENGTH") or ""
+    if length.isdecimal() and int(length) > MAX_BODY_BYTES:
+        return TooLarge(BODY_TOO_LARGE)
+    if "\0" in request.path + unquote(request.META.get("QUERY_STRING", "")):
+        return BadRequest("The URL holds a NUL character.")
+    return None
+
+
+def refuse_unreadable_requests(get_response: Handler) -> Handler:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if refusal := _refusal(request):
+            return JsonResponse(refusal.as_status(), status=refusal.code)
+        return get_response(request)
+
+    return middleware

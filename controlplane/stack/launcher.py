@@ -1,0 +1,107 @@
+"""Puts a stack together: the servers first, then our own processes."""
+
+import http.client
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from controlplane.clusters.kubeconfig import KubeconfigError, read_kubeconfig
+from controlplane.documents.writing import to_yaml
+from controlplane.stack import sandbox, storage
+from controlplane.stack.errors import StackError
+from controlplane.stack.home import LOOPBACK, Home, is_free
+from controlplane.stack.supervisor import Service, Supervisor
+
+
+class Stack:
+    """`DATABASE_URL` and `REDIS_URL` in the environment, and `kubeconfig`, each replace an embedded part."""
+
+    def __init__(
+        self, directory: Path, environment: Mapping[str, str], kubeconfig: Path | None = None
+    ) -> None:
+        self.home = Home(directory)
+        self.home.acquire()
+        self.supervisor = Supervisor(self.home)
+        self._environment = {name: value for name, value in environment.items() if value}
+        self.sandbox = None if kubeconfig else sandbox.Sandbox(self.home)
+        if self.sandbox:
+            self.cluster_name, self._kubeconfig = sandbox.NAME, self.sandbox.kubeconfig
+        elif kubeconfig:
+            self.cluster_name, self._kubeconfig = _cluster_name(kubeconfig), kubeconfig.absolute()
+
+        defaults = {
+            "DATABASE_URL": storage.postgres_url(self.home),
+            "REDIS_URL": storage.redis_url(self.home),
+            "CONTROLPLANE_SECRET_KEY": self.home.secret("django"),
+            "CONTROLPLANE_ENCRYPTION_KEYS": self.home.secret("encryption"),
+        }
+        self.settings = {name: self._environment.get(name, value) for name, value in defaults.items()}
+
+    def start_servers(self) -> None:
+        servers = []
+        if "DATABASE_URL" not in self._environment:
+            servers.append(storage.postgres_service(self.home, self.supervisor))
+        if "REDIS_URL" not in self._environment:
+            servers.append(storage.redis_service(self.home))
+        self.supervisor.start(*servers, *([self.sandbox.etcd()] if self.sandbox else []))
+        if self.sandbox:
+            self.supervisor.start(self.sandbox.api_server())
+            self.supervisor.start(self.sandbox.controller_manager())
+            self.home.write("kubeconfig", to_yaml(self.sandbox.kubeconfig_document()))
+            self._link_kubectl(self.sandbox.programs)
+        self.home.publish_settings(self.settings)
+
+    def start_product(self, port: int) -> None:
+        """The web process comes last, so that /readyz answers only once everything is in place."""
+        bootstrap = [self.cluster_name, f"--kubeconfig={self._kubeconfig}", f"--dir={self.home.path}"]
+        self.supervisor.run(self.command("bootstrap", *bootstrap))
+        processes = [self.command(name) for name in ("worker", "watch", "beat")]
+        if self.sandbox:
+            processes.append(self.command("simulator", f"--dir={self.home.path}"))
+        self.supervisor.start(*processes, self.command("web", f"--bind={LOOPBACK}:{port}", ready_port=port))
+
+    def stop(self) -> None:
+        self.supervisor.stop()
+
+    def command(self, name: str, *arguments: str, ready_port: int | None = None) -> Service:
+        return Service(
+            name,
+            [sys.executable, "-P", "-m", "controlplane", name, *arguments],
+            lambda: ready_port is None or _answers_ready(ready_port),
+            {**self._environment, **self.settings, "PYTHONUNBUFFERED": "1"},
+        )
+
+    def _link_kubectl(self, programs: Path) -> None:
+        link = self.home.folder("bin") / "kubectl"
+        link.unlink(missing_ok=True)
+        link.symlink_to(programs / "kubectl")
+
+
+def require_free_port(port: int) -> None:
+    if not 0 < port < 65536:
+        raise StackError(f"--port must be between 1 and 65535, not {port}.")
+    if not is_free(port):
+        cause = "needs root or is already in use" if port < 1024 and os.geteuid() else "is already in use"
+        raise StackError(f"Port {port} {cause}. Stop what listens there, or choose another with --port.")
+
+
+def _cluster_name(kubeconfig: Path) -> str:
+    """After the context, so that what was saved for the sandbox never lands in a real cluster."""
+    try:
+        context, _ = read_kubeconfig(kubeconfig)
+    except KubeconfigError as error:
+        raise StackError(error) from None
+    return re.sub(r"[^a-z0-9]+", "-", context.lower())[-63:].strip("-") or "cluster"
+
+
+def _answers_ready(port: int) -> bool:
+    connection = http.client.HTTPConnection(LOOPBACK, port, timeout=5)
+    try:
+        connection.request("GET", "/readyz")
+        return connection.getresponse().status == 200
+    except (OSError, http.client.HTTPException):
+        return False
+    finally:
+        connection.close()

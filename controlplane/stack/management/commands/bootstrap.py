@@ -1,0 +1,41 @@
+import secrets
+from pathlib import Path
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.core.management import call_command
+from django.core.management.base import CommandParser
+
+from controlplane.accounts.models import Token
+from controlplane.commands import ConfiguredCommand
+from controlplane.stack.home import Home
+from controlplane.store.installation import identity
+
+
+class Command(ConfiguredCommand):
+    help = "Run by `up`: migrate, create the first user and token, and register the cluster."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("cluster")
+        parser.add_argument("--kubeconfig", required=True)
+        parser.add_argument("--dir", type=Path, required=True)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        home = Home(options["dir"])
+        call_command("migrate", verbosity=0, skip_checks=True)
+        # Fails here, with a clear message, if this folder's key is not the database's.
+        identity()
+        user = self._admin(home)
+        if not Token.find(home.read("token").strip()):
+            home.write("token", Token.issue(user, "controlplane up"))
+        call_command("register_cluster", options["cluster"], f"--kubeconfig={options['kubeconfig']}")
+
+    def _admin(self, home: Home) -> User:
+        user = User.objects.filter(username="admin").first()
+        if user is None:
+            password = secrets.token_hex(12)
+            home.write("password", password)
+            return User.objects.create_superuser("admin", password=password)
+        if not user.check_password(home.read("password")):
+            (home.path / "password").unlink(missing_ok=True)
+        return user

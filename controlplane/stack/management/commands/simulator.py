@@ -1,0 +1,21 @@
+import threading
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandParser
+
+from controlplane.clusters.client import ClusterClient
+from controlplane.clusters.kubeconfig import read_kubeconfig
+from controlplane.stack.simulator import PodSimulator
+
+
+class Command(BaseCommand):
+    help = "Run by `up`: report the sandbox's pods ready. It can reach no other cluster."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--dir", type=Path, required=True)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        _, endpoint = read_kubeconfig(options["dir"] / "secrets/sandbox.kubeconfig")
+        PodSimulator(ClusterClient(endpoint)).run(threading.Event())

@@ -1,0 +1,77 @@
+import os
+import shlex
+import signal
+import time
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from controlplane.stack.errors import StackError
+from controlplane.stack.home import LOOPBACK, default_directory
+from controlplane.stack.launcher import Stack, require_free_port
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Command(BaseCommand):
+    help = "Run the whole product on this machine, with its own PostgreSQL, Redis and Kubernetes API server."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--dir", type=Path, default=default_directory(), help="default: %(default)s")
+        parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
+        parser.add_argument(
+            "--kubeconfig", type=Path, metavar="FILE", help="manage this cluster, not a sandbox"
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        for number in STOP_SIGNALS:
+            # nohup's choice stands; a shell's `&` also ignores SIGINT, which should still stop us.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, signal.default_int_handler)
+        try:
+            self._run(Stack(options["dir"], os.environ, options["kubeconfig"]), options["port"])
+        except StackError as error:
+            raise CommandError(error) from None
+        except KeyboardInterrupt:
+            self._say("Stopped.")
+
+    def _run(self, stack: Stack, port: int) -> None:
+        try:
+            require_free_port(port)
+            self._say(f"Starting in {stack.home.path} ...")
+            stack.start_servers()
+            stack.start_product(port)
+            self._say(_welcome(stack, port))
+            while True:
+                stack.supervisor.restart_dead()
+                time.sleep(0.2)
+        finally:
+            # A second Ctrl-C must not leave servers behind.
+            for number in STOP_SIGNALS:
+                signal.signal(number, signal.SIG_IGN)
+            stack.stop()
+
+    def _say(self, text: str) -> None:
+        self.stdout.write(text)
+        self.stdout.flush()
+
+
+def _welcome(stack: Stack, port: int) -> str:
+    folder = stack.home.path
+    password = stack.home.read("password").strip()
+    rows = {
+        "URL": f"http://{LOOPBACK}:{port}/",
+        "Login": f"admin / {password}" if password else "admin, with the password that you set",
+        "API token": str(folder / "token"),
+        "Cluster": stack.cluster_name,
+        "Logs": str(folder / "logs"),
+    }
+    if stack.sandbox:
+        rows["Cluster"] += " (a real API server without nodes; a simulator reports its pods ready)"
+        rows["kubectl"] = shlex.join(
+            [str(folder / "bin/kubectl"), "--kubeconfig", str(folder / "kubeconfig")]
+        )
+    lines = [f"  {name + ':':<11}{value}" for name, value in rows.items()]
+    return "\n".join(["controlplane is ready.", *lines, "Press Ctrl-C to stop."])

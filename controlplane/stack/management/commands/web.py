@@ -1,0 +1,40 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+from django.core.wsgi import get_wsgi_application
+from gunicorn.app.base import BaseApplication
+
+from controlplane.commands import ConfiguredCommand
+
+
+class _Server(BaseApplication):  # type: ignore[misc]
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._options = options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        return get_wsgi_application()
+
+
+class Command(ConfiguredCommand):
+    help = "Serve the admin and the REST API with gunicorn."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--bind", default="127.0.0.1:8000", metavar="HOST:PORT")
+        parser.add_argument("--processes", type=int, default=1)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        server = {
+            "bind": options["bind"],
+            "workers": options["processes"],
+            "worker_class": "gthread",
+            "threads": 16,
+            "keepalive": 75,
+            "graceful_timeout": 5,
+            "control_socket_disable": True,
+        }
+        _Server(server).run()

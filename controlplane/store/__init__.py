@@ -1,0 +1,1 @@
+"""Stored resources, their history, and the one write path."""

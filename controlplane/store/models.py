@@ -1,0 +1,180 @@
+import uuid
+from typing import Any
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Now
+
+from controlplane.clusters.models import Cluster
+from controlplane.db import JsonField
+from controlplane.documents.values import Object
+from controlplane.kinds.registry import AnyProvider, installed
+from controlplane.store.annotations import Pause, pause_of
+
+
+def describe(kind: str, namespace: str, name: str) -> str:
+    return f"{kind} {namespace}/{name}" if namespace else f"{kind} {name}"
+
+
+class Installation(models.Model):
+    """The one row that tells this control plane's children from another's."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1)
+    uid = models.UUIDField(default=uuid.uuid4)
+    # Stored rather than derived from an encryption key, so that digests outlive a key rotation.
+    encrypted_digest_key = models.TextField()
+
+    def __str__(self) -> str:
+        return str(self.uid)
+
+
+class State(models.TextChoices):
+    """The conditions in one word, for lists and filters."""
+
+    READY = "Ready"
+    RECONCILING = "Reconciling"
+    FAILING = "Failing"
+    STALLED = "Stalled"
+    PAUSED = "Paused"
+    TERMINATING = "Terminating"
+    UNKNOWN = "Unknown"
+
+
+class Resource(models.Model):
+    """Saved only by `controlplane.store.rows`."""
+
+    uid = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="resources", db_index=False)
+    group = models.TextField()
+    version = models.TextField()
+    kind = models.TextField()
+    # Byte order, so that lists and their pages sort as in Kubernetes whatever the database's locale.
+    namespace = models.TextField(blank=True, db_collation="C")
+    name = models.TextField(db_collation="C")
+
+    labels = JsonField(default=dict)
+    annotations = JsonField(default=dict)
+    finalizers = JsonField(default=list)
+    spec = JsonField(default=dict)
+    status = JsonField(default=dict)
+    state = models.CharField(max_length=20, choices=State)
+
+    generation = models.PositiveBigIntegerField(default=1)
+    revision = models.PositiveBigIntegerField(default=0)
+    resource_version = models.PositiveBigIntegerField(default=0)
+    created_at = models.DateTimeField(db_default=Now())
+    deleted_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                "cluster", "group", "kind", "namespace", "name", name="one_resource_per_name"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return describe(self.kind, self.namespace, self.name)
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}"
+
+    @property
+    def provider(self) -> AnyProvider | None:
+        return installed().get(self.group, self.kind)
+
+    @property
+    def pause(self) -> Pause | None:
+        return pause_of(self.annotations)
+
+    def condition(self, condition_type: str) -> Object:
+        return next((c for c in self.status.get("conditions", []) if c["type"] == condition_type), {})
+
+
+class Record(models.Model):
+    """A piece of history. It names its resource in text, and so outlives it."""
+
+    resource_uid = models.UUIDField()
+    cluster = models.TextField()
+    group = models.TextField()
+    kind = models.TextField()
+    namespace = models.TextField(blank=True)
+    name = models.TextField()
+    time = models.DateTimeField(db_default=Now(), db_index=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def subject(self) -> str:
+        return describe(self.kind, self.namespace, self.name)
+
+    @staticmethod
+    def about(resource: Resource) -> dict[str, Any]:
+        return {
+            "resource_uid": resource.uid,
+            "cluster": resource.cluster.name,
+            "group": resource.group,
+            "kind": resource.kind,
+            "namespace": resource.namespace,
+            "name": resource.name,
+        }
+
+
+class Operation(models.TextChoices):
+    CREATE = "create"
+    UPDATE = "update"
+    ROLLBACK = "rollback"
+    PAUSE = "pause"
+    RESUME = "resume"
+    DELETE = "delete"
+    ABANDON = "abandon"
+
+
+class Revision(Record):
+    """One accepted change. A database trigger refuses updates."""
+
+    number = models.PositiveBigIntegerField()
+    operation = models.CharField(max_length=20, choices=Operation)
+    generation = models.PositiveBigIntegerField()
+    content = JsonField()
+    author = models.TextField()
+    channel = models.TextField()
+    message = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("resource_uid", "number", name="one_revision_per_number")]
+        indexes = [models.Index(fields=["name", "namespace", "kind"], name="revision_by_name")]
+
+    def __str__(self) -> str:
+        return f"{self.subject}, revision {self.number}"
+
+
+class Work(models.Model):
+    """What the engine owes one resource. Its row lock also guards that resource's inventory."""
+
+    resource = models.OneToOneField(Resource, models.CASCADE, primary_key=True, related_name="work")
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="+", db_index=False)
+    due_at = models.DateTimeField(null=True)
+    priority = models.SmallIntegerField(default=0)
+    # Causes move from `triggers` to `claimed_triggers` on a claim, so any left behind mean one more pass.
+    triggers = ArrayField(models.TextField(), default=list)
+    claimed_triggers = ArrayField(models.TextField(), default=list)
+    failures = models.PositiveIntegerField(default=0)
+    lease = models.UUIDField(null=True)
+    lease_until = models.DateTimeField(null=True)
+    passes = models.PositiveBigIntegerField(default=0)
+    passed_at = models.DateTimeField(null=True)
+    verified_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["cluster", "priority", "due_at"],
+                name="work_owed",
+                condition=models.Q(due_at__isnull=False),
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"work for {self.resource_id}"

@@ -1,0 +1,49 @@
+"""Every change to a Resource row passes here, whether a person or the engine made it."""
+
+from controlplane.db import query
+from controlplane.store import queue
+from controlplane.store.models import Resource, State, Work
+
+
+def state_of(resource: Resource) -> State:
+    ready = resource.condition("Ready")
+    if resource.pause:
+        return State.PAUSED
+    if resource.deleted_at:
+        return State.TERMINATING
+    if resource.status.get("observedGeneration") != resource.generation or resource.condition("Paused"):
+        return State.RECONCILING
+    if resource.condition("Stalled").get("status") == "True":
+        return State.STALLED
+    if resource.condition("Reconciling").get("reason") == "Retrying":
+        return State.FAILING
+    return {"True": State.READY, "False": State.RECONCILING}.get(ready.get("status", ""), State.UNKNOWN)
+
+
+def _stamp(resource: Resource) -> None:
+    resource.state = state_of(resource)
+    [(resource.resource_version,)] = query("SELECT nextval('store_resource_version')")
+
+
+def insert(resource: Resource) -> bool:
+    """False if the name is taken. Waits for a concurrent insert of that name to commit or not."""
+    _stamp(resource)
+    Resource.objects.bulk_create([resource], ignore_conflicts=True)
+    created_at = Resource.objects.filter(pk=resource.pk).values_list("created_at", flat=True).first()
+    if created_at is None:
+        return False
+    resource.created_at = created_at
+    Work.objects.create(resource=resource, cluster_id=resource.cluster_id)
+    return True
+
+
+def update(resource: Resource, *fields: str) -> None:
+    """The caller holds the row's lock."""
+    _stamp(resource)
+    resource.save(update_fields=[*fields, "state", "resource_version"])
+
+
+def remove(resource: Resource) -> None:
+    """Takes the resource's work and inventory with it. The caller holds the row's lock."""
+    queue.lock([resource.pk])
+    Resource.objects.filter(pk=resource.pk).delete()
