@@ -69,10 +69,10 @@ def _parse(text: str) -> list[Document]:
 def _objects(values: Iterable[tuple[int, Any]]) -> list[Document]:
     documents = []
     for number, (line, value) in enumerate(values, 1):
+        if number > limits.MAX_DOCUMENTS:
+            raise UnreadableError(limits.TOO_MANY_DOCUMENTS)
         if isinstance(value, dict):
             documents.append(Document(value, f"document {number}, line {line}"))
         elif value is not None:
             raise UnreadableError("expected an object with keys", document=number, line=line)
-        if len(documents) > limits.MAX_DOCUMENTS:
-            raise UnreadableError(limits.TOO_MANY_DOCUMENTS)
     return documents

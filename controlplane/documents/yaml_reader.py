@@ -55,7 +55,10 @@ class YamlReader:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else None
             problem = " ".join(filter(None, [error.problem, error.context]))
-            if line and self._text.split("\n", line)[line - 1 :][0].lstrip(" ").startswith("\t"):
+            # The scanner reads ahead, so it can reach its own, higher limit before we reach ours.
+            if "maximum nesting depth" in problem:
+                problem = limits.TOO_DEEP
+            elif line and self._text.split("\n", line)[line - 1].lstrip(" ").startswith("\t"):
                 problem = "YAML is indented with spaces, and this line starts with a tab"
             raise UnreadableError(problem, document=max(self._document, 1), line=line) from None
         except yaml.reader.ReaderError as error:

@@ -26,7 +26,9 @@ def private_key(home: Home, name: str) -> Path:
     """Made on first use."""
     if not home.read(f"secrets/{name}.key"):
         pem = ec.generate_private_key(ec.SECP256R1()).private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.TraditionalOpenSSL,
+            serialization.NoEncryption(),
         )
         home.write(f"secrets/{name}.key", pem.decode())
     return home.path / f"secrets/{name}.key"

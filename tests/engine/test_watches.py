@@ -1,0 +1,101 @@
+import pytest
+
+from controlplane.clusters import client
+from controlplane.engine.models import InventoryItem, Watch
+from controlplane.engine.watching import upkeep
+from controlplane.engine.watching.holder import WatchHolder
+from controlplane.store.models import Work
+from reconcilers import Step
+from reconcilers.testing.harness import eventually
+from tests.support.objects import CONFIG_MAP, config_map
+from tests.support.widgets import widget, widget_provider
+
+
+@pytest.fixture
+def ready(harness, widgets):
+    return harness.until_ready(harness.apply(widget(config_map("a", key="1"))))
+
+
+@pytest.fixture
+def short_watches(monkeypatch):
+    monkeypatch.setattr("django.conf.settings.WATCH_SECONDS", 2)
+    monkeypatch.setattr(client, "WATCH_GRACE_SECONDS", 1)
+
+
+def test_a_silent_watch_is_reopened_and_the_drift_healed(short_watches, harness, ready, proxy, api):
+    proxy.silence_open_watches()
+    harness.cluster.patch(CONFIG_MAP, "a", {"data": {"key": "2"}})
+
+    def watch_status():
+        return api("GET", "/clusters/sandbox").json()["status"]["watches"][0]
+
+    eventually(lambda: watch_status()["ageSeconds"] > 1)
+    harness.until(lambda: harness.cluster.get(CONFIG_MAP, "a")["data"] == {"key": "1"})
+    assert harness.runs(ready)[-1]["triggers"] == ["child"]
+    assert watch_status()["lists"] == 1
+
+
+def test_a_child_deleted_while_nobody_watches_is_back_with_the_watcher(harness, ready):
+    harness.stop_watching()
+    harness.cluster.delete(CONFIG_MAP, "a")
+    assert Work.objects.get().due_at is None
+    harness.start_watching()
+    harness.until(lambda: harness.cluster.get(CONFIG_MAP, "a"))
+    assert harness.runs(ready)[-1]["triggers"] == ["child"]
+
+
+def test_without_a_watch_a_pass_asks_the_cluster(harness, ready):
+    harness.stop_watching()
+    harness.cluster.delete(CONFIG_MAP, "a")
+    harness.run_pass(ready)
+    assert harness.cluster.get(CONFIG_MAP, "a")
+
+
+def test_a_list_of_several_pages_wakes_only_what_changed(harness, widgets, monkeypatch):
+    monkeypatch.setattr(client, "PAGE_SIZE", 2)
+    owners = [harness.until_ready(harness.apply(widget(config_map(name), name=name))) for name in "abcde"]
+    harness.stop_watching()
+    harness.cluster.delete(CONFIG_MAP, "e")
+    harness.start_watching()
+    eventually(lambda: Watch.objects.get().lists == 2)
+    assert [str(work.pk) for work in Work.objects.exclude(due_at=None)] == [owners[4]["metadata"]["uid"]]
+
+
+def test_one_holder_per_kind_and_another_takes_over(harness, ready, proxy):
+    second = WatchHolder()
+    harness.callback(second.stop)
+    second.start()
+    lease, renewed = Watch.objects.values_list("lease", "lease_until").get()
+    eventually(lambda: (Watch.objects.get().lease_until - renewed).total_seconds() > 1.5)
+    assert (Watch.objects.get().lease, Watch.objects.get().lists) == (lease, 1)
+
+    harness.stop_watching()
+    eventually(lambda: Watch.objects.live().exclude(lease=lease).exists())
+    harness.cluster.delete(CONFIG_MAP, "a")
+    assert harness.until(lambda: harness.cluster.get(CONFIG_MAP, "a"))
+
+
+def test_what_the_watcher_sees_during_a_pass_is_not_overwritten(harness):
+    def delete_behind_its_back(parent):
+        if parent.spec.text == "2" and not deleted:
+            harness.cluster.delete(CONFIG_MAP, "a")
+            deleted.append(eventually(lambda: InventoryItem.objects.get().seen is None))
+
+    deleted = []
+    first = Step("first", render=lambda parent: config_map("a", key=parent.spec.text))
+    harness.install(widget_provider(first, Step("second", render=delete_behind_its_back)))
+    ready = harness.until_ready(harness.apply(widget(text="1")))
+    harness.apply(widget(text="2"))
+    harness.run_pass(ready)
+    assert harness.children(ready)[0]["health"] == "NotFound"
+    harness.run_due()
+    assert harness.cluster.get(CONFIG_MAP, "a")["data"] == {"key": "2"}
+
+
+def test_watches_follow_the_inventory(harness, ready):
+    Watch.objects.all().delete()
+    upkeep.match_watches_to_inventory()
+    assert [watch.kind for watch in Watch.objects.all()] == ["ConfigMap"]
+    harness.act("abandon", ready)
+    upkeep.match_watches_to_inventory()
+    assert not Watch.objects.exists()

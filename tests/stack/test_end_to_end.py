@@ -1,0 +1,165 @@
+"""The whole product with real workers, through HTTP and kubectl alone."""
+
+import json
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from controlplane.documents.limits import MAX_BODY_BYTES
+from controlplane.stack import tools
+from reconcilers.testing.harness import eventually
+from tests.support.objects import actions_of, broker, container_of
+from tests.support.stack import is_running
+
+BROKERS = "/clusters/sandbox/apis/knative.stream-stack.tanx/v1/namespaces/default/brokers"
+CHILD_KINDS = "serviceaccounts,services,deployments,clusterroles,clusterrolebindings"
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def path(stack):
+    stack.call("POST", "/clusters/sandbox/apply", data=(EXAMPLES / "broker.yaml").read_bytes())
+    stack.await_ready(f"{BROKERS}/orders")
+    eventually(lambda: all(watch["live"] for watch in watches(stack)))
+    return f"{BROKERS}/orders"
+
+
+def watches(stack):
+    return stack.call("GET", "/clusters/sandbox")["status"]["watches"]
+
+
+def children(stack, resource):
+    selector = f"controlplane.internal/owner={resource['metadata']['uid']}"
+    items = json.loads(stack.kubectl("get", CHILD_KINDS, "-l", selector, "-ojson").stdout)["items"]
+    return {(item["kind"], item["metadata"]["name"]): item["metadata"]["resourceVersion"] for item in items}
+
+
+def await_passes(stack, count):
+    def passes():
+        with psycopg.connect(
+            json.loads((stack.directory / "run/settings.json").read_text())["DATABASE_URL"]
+        ) as db:
+            return db.execute(
+                "SELECT passes FROM store_work JOIN store_resource ON uid = resource_id AND name = 'orders'"
+            ).fetchone()[0]
+
+    before = passes()
+    eventually(lambda: passes() >= before + count)
+
+
+def assert_heals(stack):
+    stack.kubectl("delete", "service", "orders-dispatcher")
+    assert eventually(lambda: stack.live("service", "orders-dispatcher"))
+
+
+def test_a_brokers_life(stack):
+    path = f"{BROKERS}/life"
+    stack.call("POST", BROKERS, json=broker("life"))
+    ready = stack.await_ready(path)
+    runs = stack.call("GET", f"{path}/runs")["items"]
+    assert [name for _, kind, name in actions_of(runs[::-1]) if kind == "Deployment"] == [
+        "life-dispatcher",
+        "life-publisher",
+    ]
+
+    stack.kubectl("set", "image", "deployment/life-publisher", "publisher=other:1")
+    healed = eventually(
+        lambda: [a for r in stack.call("GET", f"{path}/runs")["items"] for a in r["actions"] if "drift" in a]
+    )
+    assert healed[0]["drift"]["managers"] == ["kubectl-set"]
+
+    stack.call("PATCH", path, json={"spec": {"publisher": {"image": "publisher:broken"}}})
+    eventually(lambda: "ImagePullBackOff" in stack.kubectl("get", "pods").stdout)
+    assert stack.call("GET", path)["status"]["conditions"][0]["status"] == "False"
+    stack.call("POST", f"{path}/rollback", json={"revision": 1})
+    stack.await_ready(path)
+    assert (
+        container_of(stack.live("deployment", "life-publisher"))["image"]
+        == ready["spec"]["publisher"]["image"]
+    )
+
+    assert len(children(stack, ready)) == 6
+    stack.call("DELETE", path)
+    eventually(lambda: stack.request("GET", path).status_code == 404)
+    assert children(stack, ready) == {}
+
+
+def test_resyncs_and_a_restart_rewrite_nothing(stack, path):
+    def everything():
+        resource = stack.call("GET", path)
+        return resource, children(stack, resource), stack.call("GET", "/history")
+
+    await_passes(stack, 1)
+    before, pids, token = everything(), stack.pids(), (stack.directory / "token").read_text()
+    assert stack.stop(signal.SIGINT) == 0
+    assert [name for name, pid in pids.items() if is_running(pid)] == []
+    stack.start()
+    eventually(lambda: all(watch["live"] for watch in watches(stack)))
+    await_passes(stack, 3)
+    assert everything() == before
+    assert (stack.directory / "token").read_text() == token
+
+
+@pytest.mark.parametrize("name", ["redis", "postgres", "worker", "watch", "beat", "web"])
+def test_a_killed_process_costs_only_time(stack, path, name):
+    stack.kill(name)
+    eventually(stack.answers)
+    labelled = {"metadata": {"labels": {"killed": name}}}
+    eventually(lambda: stack.request("PATCH", path, json=labelled).ok)
+    eventually(
+        lambda: stack.live("deployment", "orders-publisher")["metadata"]["labels"].get("killed") == name
+    )
+    assert_heals(stack)
+
+
+def test_compaction_and_an_api_server_restart_cost_one_list(stack, path):
+    secrets, port = (
+        stack.directory / "secrets",
+        json.loads((stack.directory / "run/ports.json").read_text())["etcd"],
+    )
+    etcdctl = [tools.programs(tools.KUBERNETES) / "etcdctl", f"--endpoints=https://127.0.0.1:{port}"]
+    etcdctl += [f"--cacert={secrets}/etcd-ca.crt", f"--cert={secrets}/etcd.crt", f"--key={secrets}/etcd.key"]
+    await_passes(stack, 1)
+    lists = [watch["lists"] for watch in watches(stack)]
+    before = children(stack, stack.call("GET", path))
+    actions = actions_of(stack.call("GET", f"{path}/runs")["items"])
+
+    stack.kubectl("create", "configmap", "moves-the-revision")
+    revision = stack.live("configmap", "moves-the-revision")["metadata"]["resourceVersion"]
+    subprocess.run([*etcdctl, "compact", revision], check=True, capture_output=True)
+    stack.kill("kube-apiserver")
+
+    eventually(lambda: all(w["live"] and w["lists"] > n for w, n in zip(watches(stack), lists, strict=True)))
+    stack.await_ready(path)
+    await_passes(stack, 2)
+    assert [watch["lists"] for watch in watches(stack)] == [count + 1 for count in lists]
+    assert children(stack, stack.call("GET", path)) == before
+    assert actions_of(stack.call("GET", f"{path}/runs")["items"]) == actions
+    assert_heals(stack)
+
+
+def test_chunked_bodies_are_read_and_limited(stack):
+    body = iter([json.dumps(broker("chunked")).encode()])
+    assert (
+        stack.call("POST", "/clusters/sandbox/apply?dryRun=All", data=body)["items"][0]["name"] == "chunked"
+    )
+    flood = iter([b"#" * MAX_BODY_BYTES, b"#"])
+    assert stack.request("POST", "/clusters/sandbox/apply", data=flood).status_code == 413
+    assert (
+        stack.request("POST", "/clusters/sandbox/apply", data=b"#" * (MAX_BODY_BYTES + 2**23)).status_code
+        == 413
+    )
+
+
+def test_a_body_that_breaks_off_stores_nothing(stack):
+    body, token = json.dumps(broker("half")), (stack.directory / "token").read_text()
+    head = f"Host: localhost\r\nAuthorization: Bearer {token}\r\nContent-Length: {len(body) + 50}"
+    with socket.create_connection(("127.0.0.1", stack.port), timeout=30) as connection:
+        connection.sendall(f"POST /clusters/sandbox/apply HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.recv(100).startswith(b"HTTP/1.1 400")
+    assert stack.request("GET", f"{BROKERS}/half").status_code == 404

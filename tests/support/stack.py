@@ -1,0 +1,116 @@
+"""The product as its user runs it: `controlplane up`, HTTP and kubectl."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import requests
+
+from controlplane.stack.home import free_port
+from reconcilers.testing.harness import eventually
+
+_REPLACES_A_PART = ("DATABASE_URL", "REDIS_URL", "CONTROLPLANE_SECRET_KEY", "CONTROLPLANE_ENCRYPTION_KEYS")
+COMMAND = [sys.executable, "-m", "controlplane"]
+
+
+def clean_environment(**variables):
+    return {name: value for name, value in os.environ.items() if name not in _REPLACES_A_PART} | variables
+
+
+def run_command(*arguments, **variables):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(
+        command, env=clean_environment(**variables), capture_output=True, text=True, timeout=120
+    )
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+class RunningStack:
+    def __init__(self, directory, *options, **variables):
+        self.directory, self.port = directory, free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.options, self.variables = options, variables
+        self.output = directory.with_suffix(".out")
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+
+    def start(self):
+        command = [*COMMAND, "up", "--dir", self.directory, "--port", str(self.port), *self.options]
+        with self.output.open("w") as output:
+            environment = clean_environment(**self.variables)
+            self.process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+        eventually(lambda: "Ctrl-C" in self.output.read_text() or self.process.poll() is not None, 280)
+        assert self.process.poll() is None, self.output.read_text()
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(60)
+
+    def pids(self):
+        return {path.stem: int(path.read_text()) for path in (self.directory / "run").glob("*.pid")}
+
+    def kill(self, name):
+        """Returns once the launcher has started another."""
+        before = self.pids()[name]
+        os.kill(before, signal.SIGKILL)
+        eventually(lambda: self.pids()[name] != before)
+
+    def request(self, method, path, **options):
+        headers = {"Authorization": f"Bearer {(self.directory / 'token').read_text()}"} | options.pop(
+            "headers", {}
+        )
+        return requests.request(method, self.url + path, headers=headers, timeout=60, **options)
+
+    def call(self, method, path, **options):
+        response = self.request(method, path, **options)
+        assert response.ok, response.text
+        return response.json()
+
+    def answers(self):
+        try:
+            return requests.get(f"{self.url}/readyz", timeout=30).ok
+        except requests.ConnectionError:
+            return False
+
+    def await_ready(self, path):
+        def ready():
+            resource = self.request("GET", path).json()
+            status = resource["status"]
+            is_current = (
+                resource["kind"] != "Status"
+                and status["observedGeneration"] == resource["metadata"]["generation"]
+            )
+            return resource if is_current and status["conditions"][0]["status"] == "True" else None
+
+        return eventually(ready, 90)
+
+    def kubectl(self, *arguments, check=True, text=None):
+        folder = self.directory
+        command = [
+            folder / "bin/kubectl",
+            f"--kubeconfig={folder}/kubeconfig",
+            f"--cache-dir={folder}/kubectl",
+        ]
+        result = subprocess.run(
+            [*command, *arguments], input=text, capture_output=True, text=True, timeout=120
+        )
+        assert not (check and result.returncode), result.stderr
+        return result
+
+    def live(self, kind, name, *options):
+        found = self.kubectl("get", kind, name, *options, "-ojson", "--ignore-not-found").stdout
+        return json.loads(found) if found else None
