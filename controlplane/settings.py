@@ -30,7 +30,7 @@ DEEP_RESYNC_SECONDS: float = env.float("CONTROLPLANE_DEEP_RESYNC_SECONDS", defau
 WATCH_SECONDS: int = env.int("CONTROLPLANE_WATCH_SECONDS", default=25)
 
 DATABASES: dict[str, dict[str, Any]] = {}
-if "DATABASE_URL" in env:
+if env.str("DATABASE_URL", default=""):
     DATABASES["default"] = env.db_url("DATABASE_URL") | {"CONN_HEALTH_CHECKS": True}
     DATABASES["default"]["OPTIONS"] = {
         "pool": {"min_size": 1, "max_size": 16, "timeout": 10, "reconnect_timeout": 5},

@@ -101,6 +101,8 @@ class Sandbox:
             service_account_signing_key_file=self._account_key,
             service_cluster_ip_range="10.96.0.0/16",
             allow_privileged="true",
+            # It needs a newer etcd than conda-forge has, and fills the log without one.
+            feature_gates="SizeBasedListCostEstimate=false",
             # A webhook's Service is then reached by its endpoints, of which there are none, not by its IP.
             enable_aggregator_routing="true",
         )

@@ -14,9 +14,12 @@ from django.db import connection
 
 from controlplane.clusters.endpoint import Endpoint
 from controlplane.stack.launcher import Stack
+from reconcilers.testing.waiting import eventually
 
 if TYPE_CHECKING:
     from reconcilers.testing.harness import Harness
+
+__all__ = ["eventually"]
 
 _STACK = pytest.StashKey[Stack]()
 

@@ -1,12 +1,14 @@
 """Drives the real write path and engine from a test. Resources go in and come out as documents."""
 
 import secrets
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
 from django.apps import apps
+from django.contrib.admin.models import LogEntry
+from django.contrib.auth.models import User
+from django.db import transaction
 
 from controlplane.clusters.endpoint import Endpoint
 from controlplane.db import query
@@ -22,20 +24,11 @@ from controlplane.store.models import Installation, Resource, Work
 from controlplane.store.targets import Target
 from controlplane.store.writes import Author, changes
 from reconcilers.testing.cluster import Outsider
+from reconcilers.testing.waiting import eventually
 
 T = TypeVar("T")
 
 TESTER = Author("tester", "test", is_superuser=True)
-
-
-def eventually(check: Callable[[], T], seconds: float = 60) -> T:
-    """The check's first true result."""
-    deadline = time.monotonic() + seconds
-    while not (result := check()):
-        if time.monotonic() > deadline:
-            raise AssertionError(f"still {result!r} after {seconds} s")
-        time.sleep(0.03)
-    return result
 
 
 class Harness(ExitStack[Any]):
@@ -48,8 +41,9 @@ class Harness(ExitStack[Any]):
 
     def __enter__(self) -> Self:
         ours = [model for model in apps.get_models() if model.__module__.startswith("controlplane.")]
-        tables = [model._meta.db_table for model in ours if model is not Installation]
-        query(f"TRUNCATE auth_user, {', '.join(tables)} CASCADE")
+        with transaction.atomic():
+            for model in {*ours, LogEntry, User} - {Installation}:
+                query(f"DELETE FROM {model._meta.db_table}")
         self.entry = register("sandbox", self._endpoint)
         self.create_namespace(self.namespace)
         self.start_watching()

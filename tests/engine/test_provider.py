@@ -12,7 +12,7 @@ from controlplane.kinds.registry import installed
 from controlplane.store.errors import Invalid
 from controlplane.store.models import Work
 from reconcilers import FieldError, Stall, Step, Wait
-from reconcilers.testing.harness import eventually
+from reconcilers.testing import eventually
 from tests.support.objects import CONFIG_MAP, SERVICE, config_map, make
 from tests.support.widgets import widget, widget_provider
 

@@ -15,7 +15,8 @@ from controlplane.store.models import Work
 from controlplane.store.targets import Target
 from controlplane.store.writes import changes
 from reconcilers import Step
-from reconcilers.testing.harness import TESTER, eventually
+from reconcilers.testing import eventually
+from reconcilers.testing.harness import TESTER
 from tests.support.objects import CONFIG_MAP, config_map
 from tests.support.widgets import widget, widget_provider
 

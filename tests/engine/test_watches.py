@@ -6,7 +6,7 @@ from controlplane.engine.watching import upkeep
 from controlplane.engine.watching.holder import WatchHolder
 from controlplane.store.models import Work
 from reconcilers import Step
-from reconcilers.testing.harness import eventually
+from reconcilers.testing import eventually
 from tests.support.objects import CONFIG_MAP, config_map
 from tests.support.widgets import widget, widget_provider
 

@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from controlplane.store.errors import Invalid
-from reconcilers.testing.harness import eventually
+from reconcilers.testing import eventually
 from tests.support.objects import (
     ACCOUNT,
     CLUSTER_BINDING,

@@ -11,7 +11,7 @@ import pytest
 
 from controlplane.documents.limits import MAX_BODY_BYTES
 from controlplane.stack import tools
-from reconcilers.testing.harness import eventually
+from reconcilers.testing import eventually
 from tests.support.objects import actions_of, broker, container_of
 from tests.support.stack import is_running
 
@@ -124,7 +124,7 @@ def test_compaction_and_an_api_server_restart_cost_one_list(stack, path):
     etcdctl = [tools.programs(tools.KUBERNETES) / "etcdctl", f"--endpoints=https://127.0.0.1:{port}"]
     etcdctl += [f"--cacert={secrets}/etcd-ca.crt", f"--cert={secrets}/etcd.crt", f"--key={secrets}/etcd.key"]
     await_passes(stack, 1)
-    lists = [watch["lists"] for watch in watches(stack)]
+    lists = {watch["kind"]: watch["lists"] for watch in watches(stack)}
     before = children(stack, stack.call("GET", path))
     actions = actions_of(stack.call("GET", f"{path}/runs")["items"])
 
@@ -133,10 +133,14 @@ def test_compaction_and_an_api_server_restart_cost_one_list(stack, path):
     subprocess.run([*etcdctl, "compact", revision], check=True, capture_output=True)
     stack.kill("kube-apiserver")
 
-    eventually(lambda: all(w["live"] and w["lists"] > n for w, n in zip(watches(stack), lists, strict=True)))
+    def new_lists():
+        return {w["kind"]: w["lists"] - lists[w["kind"]] for w in watches(stack) if w["live"]}
+
+    eventually(lambda: len(found := new_lists()) == len(lists) and found["ClusterRole"])
     stack.await_ready(path)
     await_passes(stack, 2)
-    assert [watch["lists"] for watch in watches(stack)] == [count + 1 for count in lists]
+    # A kind that was busy until the restart can resume without any list.
+    assert max(new_lists().values()) == new_lists()["ClusterRole"] == 1
     assert children(stack, stack.call("GET", path)) == before
     assert actions_of(stack.call("GET", f"{path}/runs")["items"]) == actions
     assert_heals(stack)

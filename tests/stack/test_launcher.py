@@ -12,7 +12,7 @@ from controlplane.stack import tools
 from controlplane.stack.errors import StackError
 from controlplane.stack.home import Home, free_port
 from controlplane.stack.supervisor import Service, Supervisor
-from reconcilers.testing.harness import eventually
+from reconcilers.testing import eventually
 from tests.support.stack import RunningStack, is_running, run_command
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import requests
 
 from controlplane.stack.home import free_port
-from reconcilers.testing.harness import eventually
+from reconcilers.testing import eventually
 
 _REPLACES_A_PART = ("DATABASE_URL", "REDIS_URL", "CONTROLPLANE_SECRET_KEY", "CONTROLPLANE_ENCRYPTION_KEYS")
 COMMAND = [sys.executable, "-m", "controlplane"]
