@@ -62,17 +62,16 @@ class Supervisor:
         self._stages.append([service.name for service in services])
         for service in services:
             self._processes[service.name] = _Process(service, self._spawn(service))
-        self.await_ready(*self._stages[-1])
-
-    def await_ready(self, *names: str) -> None:
         deadline = time.monotonic() + START_SECONDS
-        for process in (self._processes[name] for name in names):
-            while not process.service.is_ready():
-                if process.popen.poll() is not None:
-                    raise self._failure(process.service, "stopped while starting")
-                if time.monotonic() > deadline:
-                    raise self._failure(process.service, f"was not ready within {START_SECONDS} s")
-                time.sleep(0.1)
+        waiting = list(services)
+        while waiting:
+            waiting = [service for service in waiting if not service.is_ready()]
+            for service in services:
+                if self._processes[service.name].popen.poll() is not None:
+                    raise self._failure(service, "stopped while starting")
+            if waiting and time.monotonic() > deadline:
+                raise self._failure(waiting[0], f"was not ready within {START_SECONDS} s")
+            time.sleep(0.1)
 
     def run(self, service: Service) -> None:
         """Run a one-off program to its end."""

@@ -7,7 +7,6 @@ from typing import Any
 import redis
 import structlog
 from django.conf import settings
-from kombu.exceptions import OperationalError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -38,8 +37,8 @@ def _send(queue: str, task: str, *arguments: Any) -> None:
     try:
         if _redis().set(_flag(task, *arguments), 1, nx=True, ex=COALESCE_SECONDS):
             app.send_task(task, arguments, queue=queue, expires=10, ignore_result=True)
-    except (redis.RedisError, OperationalError, OSError) as error:
-        # Callers have saved their data already and should not each wait for a dead broker.
+    except Exception as error:
+        # Callers have saved their data already: they must not fail, nor each wait for a dead broker.
         _skip_until = time.monotonic() + COALESCE_SECONDS
         log.warning("cannot send a wake-up", error=str(error))
 

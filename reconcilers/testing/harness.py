@@ -40,9 +40,11 @@ class Harness(ExitStack[Any]):
         self._holder: holder.WatchHolder | None = None
 
     def __enter__(self) -> Self:
-        ours = [model for model in apps.get_models() if model.__module__.startswith("controlplane.")]
+        ours: list[Any] = [
+            model for model in apps.get_models() if model.__module__.startswith("controlplane.")
+        ]
         with transaction.atomic():
-            for model in {*ours, LogEntry, User} - {Installation}:
+            for model in [LogEntry, User, *(model for model in ours if model is not Installation)]:
                 query(f"DELETE FROM {model._meta.db_table}")
         self.entry = register("sandbox", self._endpoint)
         self.create_namespace(self.namespace)

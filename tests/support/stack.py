@@ -13,7 +13,8 @@ from controlplane.stack.home import free_port
 from reconcilers.testing import eventually
 
 _REPLACES_A_PART = ("DATABASE_URL", "REDIS_URL", "CONTROLPLANE_SECRET_KEY", "CONTROLPLANE_ENCRYPTION_KEYS")
-COMMAND = [sys.executable, "-m", "controlplane"]
+# CI also points these tests at an installed wheel.
+COMMAND = [os.environ.get("CONTROLPLANE_TEST_PYTHON", sys.executable), "-P", "-m", "controlplane"]
 
 
 def clean_environment(**variables):
