@@ -1,4 +1,4 @@
-"""Rollback, pause, resume, reconcile and abandon. Each answers with the resource."""
+"""Rollback, restore, pause, resume, reconcile and abandon. Each answers with the resource."""
 
 from pydantic import Field
 from rest_framework.request import Request
@@ -18,6 +18,11 @@ class RollbackOptions(Options):
     revision: int = Field(ge=1, lt=2**63)
 
 
+class RestoreOptions(Options):
+    revision: int | None = Field(None, ge=1, lt=2**63)
+    """By default the last."""
+
+
 class PauseOptions(Options):
     reason: str = Field("", max_length=2000)
     until: str | None = None
@@ -28,6 +33,13 @@ class Rollback(View):
         target, options = self.target(), self.options_body(RollbackOptions)
         with self.changes(message=options.message) as batch:
             return Response(document(batch.rollback(target, options.revision).resource))
+
+
+class Restore(View):
+    def post(self, request: Request, **route: str) -> Response:
+        target, options = self.target(), self.options_body(RestoreOptions)
+        with self.changes(message=options.message) as batch:
+            return Response(document(batch.restore(target, options.revision).resource), status=201)
 
 
 class Pause(View):

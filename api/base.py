@@ -11,12 +11,14 @@ from api.protocol import AlwaysJson, JsonRenderer, answer_with_status
 from controlplane.clusters.models import Cluster
 from controlplane.documents.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
 from controlplane.documents.reading import read_object
-from controlplane.kinds.registry import AnyProvider, installed
+from controlplane.kinds.declarations import Kind
+from controlplane.kinds.registry import installed
 from controlplane.kinds.schema import Model
 from controlplane.store.errors import BadRequest, Invalid, NotFound, TooLarge
-from controlplane.store.targets import Target
+from controlplane.store.revisions import Author
+from controlplane.store.targets import Target, orphaned_kind
 from controlplane.store.validation import parse
-from controlplane.store.writes import Author, Changes, changes
+from controlplane.store.writes import Changes, changes
 
 ModelT = TypeVar("ModelT", bound=Model)
 
@@ -73,27 +75,29 @@ class View(APIView):
         asked = self.request.query_params.getlist("dryRun")
         if set(asked) - {"All"}:
             raise BadRequest("dryRun must be All.")
-        author = Author(
-            self.request.user.get_username(), "api", getattr(self.request.user, "is_superuser", False)
-        )
-        return changes(author, message=message, dry_run=dry_run or bool(asked))
+        return changes(self.author(), message=message, dry_run=dry_run or bool(asked))
+
+    def author(self) -> Author:
+        user = self.request.user
+        return Author(user.get_username(), "api", getattr(user, "is_superuser", False))
 
     def cluster(self) -> Cluster:
         if cluster := Cluster.objects.filter(name=self.kwargs["cluster"]).first():
             return cluster
         raise NotFound(f"No cluster is registered as {self.kwargs['cluster']!r}; GET /clusters lists them.")
 
-    def provider(self) -> AnyProvider:
+    def kind(self) -> Kind[Any, Any]:
         group, version, plural = (self.kwargs[part] for part in ("group", "version", "plural"))
         provider = installed().by_plural(group, plural)
-        if provider is None or provider.parent.version != version:
+        kind = provider.parent if provider else orphaned_kind(group, plural)
+        if kind is None or kind.version != version:
             raise NotFound(f"{plural} in {group}/{version} is not served.")
-        if "namespace" in self.kwargs and not provider.parent.namespaced:
+        if "namespace" in self.kwargs and not kind.namespaced:
             raise NotFound(f"{plural} have no namespace.")
-        return provider
+        return kind
 
     def target(self, name: str | None = None) -> Target:
-        kind = self.provider().parent
+        kind = self.kind()
         if kind.namespaced and "namespace" not in self.kwargs:
             raise NotFound(f"{kind.plural} live in namespaces: use .../namespaces/NAMESPACE/{kind.plural}.")
         name = self.kwargs["name"] if name is None else name

@@ -1,9 +1,7 @@
 """Revisions, runs, events and children of one resource, and the timeline over everything. Newest first."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from typing import Any
-from uuid import UUID
 
 from django.db.models import Q, Value
 from rest_framework.request import Request
@@ -14,6 +12,8 @@ from api.base import View
 from controlplane.documents.values import Object
 from controlplane.engine import history
 from controlplane.engine.models import Event, Run
+from controlplane.store import revisions
+from controlplane.store.annotations import parse_time
 from controlplane.store.errors import BadRequest
 from controlplane.store.models import Revision
 
@@ -36,9 +36,7 @@ class _Timeline(View):
         keyed: list[tuple[tuple[Any, ...], Object]] = []
         for entry in entries:
             model, to_documents = _SOURCES[entry]
-            rows = list(
-                model.objects.annotate(entry=Value(entry)).filter(about).order_by("-time", "-id")[: limit + 1]
-            )
+            rows = list(model.objects.annotate(entry=Value(entry)).filter(about).order_by("-time", "-id")[: limit + 1])
             keyed += [
                 ((row.time, entry, row.pk), {"entry": entry} | item)
                 for row, item in zip(rows, to_documents(rows), strict=True)
@@ -52,7 +50,7 @@ class _Timeline(View):
             return Q()
         time, entry, number = paging.key_in(token, len(_ORDER))
         try:
-            return paging.beyond(_ORDER, [datetime.fromisoformat(time), entry, int(number)], "lt")
+            return paging.beyond(_ORDER, [parse_time(time), entry, int(number)], "lt")
         except ValueError:
             raise paging.bad_token() from None
 
@@ -61,28 +59,13 @@ class ResourceHistory(_Timeline):
     entry = ""
 
     def get(self, request: Request, **route: str) -> Response:
-        return self.page([self.entry], Q(resource_uid=self._uid()))
-
-    def _uid(self) -> UUID:
-        """Of the resource, or once it is gone, of the last one that had its name."""
-        target = self.target()
-        named = Revision.objects.filter(
-            cluster=target.cluster.name, group=target.group, kind=target.kind, namespace=target.namespace
-        )
-        if (
-            uid := named.filter(name=target.name)
-            .order_by("-id")
-            .values_list("resource_uid", flat=True)
-            .first()
-        ):
-            return uid
-        raise target.not_found()
+        uid = revisions.of_latest_namesake(self.target()).values_list("resource_uid", flat=True)[0]
+        return self.page([self.entry], Q(resource_uid=uid))
 
 
 class Children(View):
     def get(self, request: Request, **route: str) -> Response:
-        items = self.target().get().inventory.select_related("cluster").order_by("pk")
-        return Response({"items": [history.child_document(item) for item in items]})
+        return Response({"items": history.child_documents(self.target().get())})
 
 
 class Everything(_Timeline):

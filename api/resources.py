@@ -10,14 +10,16 @@ from api import paging
 from api.base import View
 from controlplane.documents.reading import read_documents, read_object
 from controlplane.documents.values import Object
+from controlplane.engine.applying import apply_all
+from controlplane.engine.plans import plan
 from controlplane.kinds.schema import Model
 from controlplane.store import filters
-from controlplane.store.applying import apply_all
 from controlplane.store.errors import BadRequest, UnsupportedMediaType
 from controlplane.store.models import Resource
+from controlplane.store.preconditions import Preconditions
+from controlplane.store.raw_manifests import set_objects
 from controlplane.store.representation import document
 from controlplane.store.targets import Target
-from controlplane.store.writes import Preconditions
 
 ALL_CLUSTERS = "-"
 _LIST_ORDER = ("cluster__name", "namespace", "name")
@@ -28,7 +30,7 @@ class Collection(View):
     read_parameters = ("labelSelector", "fieldSelector", "limit", "continue", "resourceVersion")
 
     def get(self, request: Request, **route: str) -> Response:
-        kind = self.provider().parent
+        kind = self.kind()
         version = Resource.objects.aggregate(latest=Max("resource_version", default=0))["latest"]
         rows = Resource.objects.filter(group=kind.group, kind=kind.name).select_related("cluster")
         if route["cluster"] != ALL_CLUSTERS:
@@ -45,9 +47,7 @@ class Collection(View):
         metadata = {"resourceVersion": str(version)}
         if limit and len(found) > limit:
             found.pop()
-            metadata["continue"] = paging.token_for(
-                [found[-1].cluster.name, found[-1].namespace, found[-1].name]
-            )
+            metadata["continue"] = paging.token_for([found[-1].cluster.name, found[-1].namespace, found[-1].name])
         items = [self._item(resource) for resource in found]
         return Response(
             {"apiVersion": kind.api_version, "kind": f"{kind.name}List", "metadata": metadata, "items": items}
@@ -130,3 +130,23 @@ class Apply(View):
             for saved in results
         ]
         return Response({"items": items})
+
+
+class Plan(View):
+    write_parameters = ("namespace",)
+
+    def post(self, request: Request, **route: str) -> Response:
+        cluster, documents = self.cluster(), read_documents(self.body())
+        namespace = self.parameter("namespace", "default")
+        items = plan(self.author(), lambda batch: apply_all(batch, cluster, documents, namespace))
+        return Response({"items": items})
+
+
+class Objects(View):
+    write_parameters = ("dryRun", "message")
+
+    def put(self, request: Request, **route: str) -> Response:
+        target, documents = self.target(), read_documents(self.body())
+        with self.changes(message=self.parameter("message")) as batch:
+            saved = set_objects(batch, target, documents)
+        return Response(document(saved.resource), status=201 if saved.result == "created" else 200)

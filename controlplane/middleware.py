@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from urllib.parse import unquote
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from controlplane.documents.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
@@ -17,6 +18,8 @@ def _refusal(request: HttpRequest) -> Refusal | None:
         return TooLarge(BODY_TOO_LARGE)
     if "\0" in request.path + unquote(request.META.get("QUERY_STRING", "")):
         return BadRequest("The URL holds a NUL character.")
+    if request.META.get("QUERY_STRING", "").count("&") >= settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:
+        return BadRequest("The URL has too many parameters.")
     return None
 
 

@@ -15,8 +15,8 @@ django_stubs_ext.monkeypatch()
 env = environ.Env()
 PACKAGE = Path(__file__).parent
 
-# A process that brings no keys of its own is a command meant for the local stack.
-if "CONTROLPLANE_SECRET_KEY" not in env:
+# A process that brings no key or database of its own is a command meant for the local stack.
+if "CONTROLPLANE_SECRET_KEY" not in env and not env.str("DATABASE_URL", default=""):
     env.ENVIRON = {**env.ENVIRON, **Home(default_directory()).published_settings()}
 
 SECRET_KEY = env.str("CONTROLPLANE_SECRET_KEY", default="")

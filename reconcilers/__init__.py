@@ -1,34 +1,86 @@
 """Everything that the author of a kind needs. docs/kinds.md teaches it."""
 
+from controlplane.clusters.errors import ClusterError
 from controlplane.clusters.references import ObjectRef, ObjectType
-from controlplane.documents.names import as_label_value, as_service_name
-from controlplane.documents.values import Object
+from controlplane.documents.durations import seconds_in
+from controlplane.documents.names import as_label_value, as_object_name, as_service_name
+from controlplane.documents.values import Object, dig, timestamp
+from controlplane.engine.kstatus import health_of
 from controlplane.kinds.context import Child, Context, Parent
-from controlplane.kinds.provider import Column, Kind, Owns, Provider, Step
-from controlplane.kinds.schema import DnsLabel, DnsSubdomain, Labels, LabelSelector, Model, NoStatus
+from controlplane.kinds.declarations import ANYTHING, Action, Column, Kind, Needs, Owns, Simulator, Watches
+from controlplane.kinds.embedded import check_objects, secrets_among
+from controlplane.kinds.intents import Apply, Delete, Edit, Intent
+from controlplane.kinds.predicates import (
+    Predicate,
+    annotation_added,
+    annotation_removed,
+    annotations_changed,
+    any_change,
+    generation_changed,
+    labels_changed,
+)
+from controlplane.kinds.provider import Provider, Step
+from controlplane.kinds.schema import (
+    DnsLabel,
+    DnsSubdomain,
+    Duration,
+    FieldPath,
+    LabelKey,
+    Labels,
+    LabelSelector,
+    Model,
+    NoStatus,
+)
 from controlplane.kinds.signals import FieldError, Stall, Wait
 
 __all__ = [
+    "ANYTHING",
+    "Action",
+    "Apply",
     "Child",
+    "ClusterError",
     "Column",
     "Context",
+    "Delete",
     "DnsLabel",
     "DnsSubdomain",
+    "Duration",
+    "Edit",
     "FieldError",
+    "FieldPath",
+    "Intent",
     "Kind",
+    "LabelKey",
     "LabelSelector",
     "Labels",
     "Model",
+    "Needs",
     "NoStatus",
     "Object",
     "ObjectRef",
     "ObjectType",
     "Owns",
     "Parent",
+    "Predicate",
     "Provider",
+    "Simulator",
     "Stall",
     "Step",
     "Wait",
+    "Watches",
+    "annotation_added",
+    "annotation_removed",
+    "annotations_changed",
+    "any_change",
     "as_label_value",
+    "as_object_name",
     "as_service_name",
+    "check_objects",
+    "dig",
+    "generation_changed",
+    "health_of",
+    "labels_changed",
+    "seconds_in",
+    "secrets_among",
+    "timestamp",
 ]

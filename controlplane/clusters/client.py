@@ -1,5 +1,6 @@
 """The cluster adapter: every read and write of a cluster object goes through here, as raw JSON."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +9,7 @@ from controlplane.clusters.endpoint import Endpoint
 from controlplane.clusters.errors import ApiError, UnknownKind
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.clusters.transport import Transport, error_from_status
-from controlplane.documents.values import Object, dig, merge_patch
+from controlplane.documents.values import Object, dig
 from controlplane.documents.writing import to_apply_body
 
 FIELD_MANAGER = "controlplane"
@@ -20,6 +21,16 @@ class ClusterClient:
     def __init__(self, endpoint: Endpoint) -> None:
         self.transport = Transport(endpoint)
         self.discovery = Discovery(self.transport)
+        self._write_options = {"fieldManager": FIELD_MANAGER}
+
+    def variant(self, *, user: str = "", dry_run: bool = False) -> "ClusterClient":
+        """A client that impersonates a user, or whose writes the server checks and discards."""
+        other = copy.copy(self)
+        if user:
+            other.transport = self.transport.acting_as(user)
+        if dry_run:
+            other._write_options = self._write_options | {"dryRun": "All"}
+        return other
 
     def get(self, ref: ObjectRef) -> Object | None:
         """None only when the API server itself says that there is no such object."""
@@ -53,21 +64,24 @@ class ClusterClient:
     def apply(self, manifest: Object) -> Object:
         ref = ObjectRef.of(manifest)
         path = self.discovery.route(ref.type).path(ref.namespace, ref.name)
-        query = {"fieldManager": FIELD_MANAGER, "force": "true", "fieldValidation": "Strict"}
+        query = self._write_options | {"force": "true", "fieldValidation": "Strict"}
         body = to_apply_body(manifest)
         return self.transport.request("PATCH", path, query, body, "application/apply-patch+yaml")
 
     def patch(self, ref: ObjectRef, patch: Object, subresource: str = "") -> Object:
         """A JSON merge patch. A uid or resourceVersion in it acts as a precondition."""
         path = self._path(ref) + (f"/{subresource}" if subresource else "")
-        query = {"fieldManager": FIELD_MANAGER}
-        return self.transport.request("PATCH", path, query, patch, "application/merge-patch+json")
+        return self.transport.request("PATCH", path, self._write_options, patch, "application/merge-patch+json")
 
     def delete(self, ref: ObjectRef, uid: str) -> None:
         """Ask for the object with this uid to go. Finalizers may keep it for longer."""
-        options = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
+        options: Object = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
+        if "dryRun" in self._write_options:
+            options["dryRun"] = ["All"]
         try:
-            self.transport.request("DELETE", self._path(ref), body=options)
+            self.transport.request(
+                "DELETE", self._path(ref), {"dryRun": "All"} if "dryRun" in options else None, options
+            )
         except ApiError as error:
             if error.reason not in ("NotFound", "Conflict"):
                 raise
@@ -85,9 +99,7 @@ class ClusterClient:
                 return
             query["continue"] = more
 
-    def watch(
-        self, object_type: ObjectType, selector: str, since: str, seconds: int
-    ) -> Iterator[list[Object]]:
+    def watch(self, object_type: ObjectType, selector: str, since: str, seconds: int) -> Iterator[list[Object]]:
         """Batches of watch events for about `seconds`. Silence beyond that raises Unreachable."""
         query = {
             "watch": "true",
@@ -108,5 +120,4 @@ class ClusterClient:
 
 
 def _with_metadata(manifest: Object, **fields: Any) -> Object:
-    merged: Object = merge_patch(manifest, {"metadata": fields})
-    return merged
+    return manifest | {"metadata": manifest["metadata"] | fields}

@@ -26,7 +26,8 @@ class ApiError(ClusterError):
     code: int
     message: str
     reason: str = ""
-    fields: list[str] = field(default_factory=list)
+    # The refused fields, each with the server's words about it.
+    causes: list[tuple[str, str]] = field(default_factory=list)
     retry_after: float = 0
 
     def __str__(self) -> str:
@@ -36,3 +37,8 @@ class ApiError(ClusterError):
     def is_about_content(self) -> bool:
         # The server reports an unknown field or a wrong type in an apply as its own failure.
         return self.code in (400, 413, 422) or "failed to create typed patch object" in self.message
+
+    @property
+    def is_about_rights(self) -> bool:
+        """Quotas, pod security and terminating namespaces also answer 403."""
+        return self.code == 403 and any(words in self.message for words in (" cannot ", "RBAC permissions"))

@@ -17,7 +17,7 @@ log = structlog.get_logger(__name__)
 # After a cluster is restored from a backup, a watch from a later version stays silent for ever.
 RELIST_SECONDS = 1800
 FIRST_RETRY_SECONDS = 0.25
-LONGEST_RETRY_SECONDS = 8.0
+LONGEST_RETRY_SECONDS = 4.0
 
 Name = tuple[str, str]
 
@@ -66,7 +66,8 @@ class Follower:
                     self._list()
                 self._watch(stop)
             except Exception as error:
-                self._recover(error)
+                if not stop.is_set():
+                    self._recover(error)
             # Failed or not, a watch that ends at once must not be reopened in a tight loop.
             if time.monotonic() - started > min(self._seconds / 2, LONGEST_RETRY_SECONDS):
                 delay = FIRST_RETRY_SECONDS

@@ -44,9 +44,7 @@ def _entry(config: Object, section: str, name: object) -> Object:
 
 def _endpoint(cluster: Object, user: Object, folder: Path) -> Endpoint:
     if unsupported := [key for key in _UNSUPPORTED if cluster.get(key) or user.get(key)]:
-        raise ValueError(
-            f"{', '.join(unsupported)} is not supported; give a CA, and a token or client certificate"
-        )
+        raise ValueError(f"{', '.join(unsupported)} is not supported; give a CA, and a token or client certificate")
     server = str(cluster.get("server", "")).rstrip("/")
     url = urlsplit(server)
     if url.scheme not in ("https", "http") or not url.hostname or url.username or url.port == 0:

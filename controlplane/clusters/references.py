@@ -28,17 +28,20 @@ class ObjectRef:
     type: ObjectType
     namespace: str
     name: str
+    # Empty for the cluster of the resource at hand.
+    cluster: str = ""
 
     @classmethod
-    def of(cls, manifest: Object) -> Self:
+    def of(cls, manifest: Object, cluster: str = "") -> Self:
         metadata = manifest["metadata"]
         object_type = ObjectType(manifest["apiVersion"], manifest["kind"])
-        return cls(object_type, metadata.get("namespace") or "", metadata["name"])
+        return cls(object_type, metadata.get("namespace") or "", metadata["name"], cluster)
 
     @property
-    def key(self) -> tuple[str, str, str, str]:
+    def key(self) -> tuple[str, ...]:
         """One object has one key, whichever version it is read in."""
-        return (*self.type.group_kind, self.namespace, self.name)
+        return (self.cluster, *self.type.group_kind, self.namespace, self.name)
 
     def __str__(self) -> str:
-        return f"{self.type.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
+        where = f" in cluster {self.cluster}" if self.cluster else ""
+        return f"{self.type.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}{where}"

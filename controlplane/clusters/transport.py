@@ -1,10 +1,12 @@
 """HTTP to one API server: credentials, timeouts and errors. Nothing else imports `kubernetes`."""
 
+import copy
 import ssl
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -42,8 +44,13 @@ def error_from_status(code: int, status: Any) -> ApiError:
         # Not the API server's own answer, so it gets no reason that a caller could act on.
         return ApiError(code, f"the server answered HTTP {code}")
     status = storable(status)
-    fields = [cause["field"] for cause in dig(status, "details", "causes") or [] if cause.get("field")]
-    return ApiError(code, status.get("message") or f"HTTP {code}", status.get("reason") or "", fields)
+    causes = [(c.get("field", ""), c.get("message", "")) for c in dig(status, "details", "causes") or []]
+    return ApiError(code, status.get("message") or f"HTTP {code}", status.get("reason") or "", causes)
+
+
+@dataclass
+class _Throttle:
+    until: float = 0
 
 
 class Transport:
@@ -61,7 +68,13 @@ class Transport:
         self._headers = {"Accept": "application/json", "User-Agent": "controlplane"}
         if endpoint.credentials.token:
             self._headers["Authorization"] = f"Bearer {endpoint.credentials.token}"
-        self._throttled_until = 0.0
+        self._throttle = _Throttle()
+
+    def acting_as(self, user: str) -> "Transport":
+        """The same connections, with every request made as that user."""
+        other = copy.copy(self)
+        other._headers = self._headers | {"Impersonate-User": user}
+        return other
 
     def request(
         self,
@@ -100,7 +113,7 @@ class Transport:
         content_type: str,
         read_seconds: float,
     ) -> urllib3.BaseHTTPResponse:
-        if time.monotonic() < self._throttled_until:
+        if time.monotonic() < self._throttle.until:
             raise self._throttled()
         response: urllib3.BaseHTTPResponse = self._api.call_api(
             method,
@@ -123,12 +136,12 @@ class Transport:
         if response.status == 429:
             asked = response.headers.get("Retry-After", "")
             delay = min(int(asked), LONGEST_RETRY_AFTER_SECONDS) if asked.isdecimal() else 1
-            self._throttled_until = time.monotonic() + delay
+            self._throttle.until = time.monotonic() + delay
             return self._throttled()
         return error_from_status(response.status, status)
 
     def _throttled(self) -> ApiError:
-        delay = self._throttled_until - time.monotonic()
+        delay = self._throttle.until - time.monotonic()
         return ApiError(429, "the cluster asked us to slow down (429 Too Many Requests)", retry_after=delay)
 
     def _decode(self, data: bytes | bytearray) -> Object:

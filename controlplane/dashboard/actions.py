@@ -14,8 +14,9 @@ from controlplane.dashboard.pages import author_of, page
 from controlplane.documents.values import Object, timestamp
 from controlplane.store.errors import Refusal
 from controlplane.store.models import Resource
+from controlplane.store.preconditions import Preconditions
 from controlplane.store.targets import Target
-from controlplane.store.writes import Changes, Preconditions, changes
+from controlplane.store.writes import Changes, changes
 
 
 class MessageForm(forms.Form):
@@ -58,9 +59,7 @@ ACTIONS = {
         "Pause",
         "Nothing is written to the cluster for this resource, and it is not deleted. Drift is still shown.",
         "Paused",
-        lambda batch, target, form: batch.pause(
-            target, form["reason"], form["until"] and timestamp(form["until"])
-        ),
+        lambda batch, target, form: batch.pause(target, form["reason"], form["until"] and timestamp(form["until"])),
         PauseForm,
     ),
     "resume": Action(
@@ -94,15 +93,27 @@ ACTIONS = {
 }
 
 
+def actions_for(resource: Resource) -> dict[str, Action]:
+    def annotating(annotation: str) -> Callable[[Changes, Target, Object], object]:
+        return lambda batch, target, _: batch.annotate(target, {annotation: "true"})
+
+    own = resource.provider.actions if resource.provider else []
+    return {
+        one.name: Action(one.label, one.effect, "Requested for", annotating(one.annotation)) for one in own
+    } | ACTIONS
+
+
 def act(request: HttpRequest, uid: UUID, action: str) -> HttpResponse:
-    if action not in ACTIONS:
-        raise Http404
     resource = Resource.objects.select_related("cluster").filter(pk=uid).first()
-    return confirm_and_run(request, action, [resource]) if resource else gone(request, uid)
+    if resource is None:
+        return gone(request, uid)
+    if action not in actions_for(resource):
+        raise Http404
+    return confirm_and_run(request, action, [resource])
 
 
 def confirm_and_run(request: HttpRequest, name: str, resources: list[Resource]) -> HttpResponse:
-    action = ACTIONS[name]
+    action = actions_for(resources[0])[name]
     subject = str(resources[0]) if len(resources) == 1 else f"{len(resources)} resources"
     form = action.form(request.POST if "confirmed" in request.POST else None, initial=request.GET.dict())
     if form.is_valid():
@@ -115,15 +126,11 @@ def confirm_and_run(request: HttpRequest, name: str, resources: list[Resource]) 
             if action.lists_children:
                 return redirect("admin:store_resource_changelist")
             return redirect("admin:store_resource_change", resources[0].uid)
-    return page(
-        request, "confirm", f"{action.label} {subject}", form=form, action=action, resources=resources
-    )
+    return page(request, "confirm", f"{action.label} {subject}", form=form, action=action, resources=resources)
 
 
 def _run(request: HttpRequest, action: Action, resources: list[Resource], entered: Object) -> None:
     with changes(author_of(request), message=entered.get("message", "")) as batch:
-        for resource in sorted(
-            resources, key=lambda resource: (resource.cluster_id, Target.of(resource).key)
-        ):
+        for resource in sorted(resources, key=lambda resource: (resource.cluster_id, Target.of(resource).key)):
             batch.lock(Target.of(resource), Preconditions(uid=str(resource.uid)))
             action.run(batch, Target.of(resource), entered)

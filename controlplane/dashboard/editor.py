@@ -13,15 +13,17 @@ from controlplane.clusters.models import Cluster
 from controlplane.dashboard.overview import gone
 from controlplane.dashboard.pages import author_of, page
 from controlplane.documents.errors import UnreadableError
-from controlplane.documents.reading import read_object
+from controlplane.documents.reading import read_documents, read_object
 from controlplane.documents.values import Object
 from controlplane.documents.writing import to_yaml
 from controlplane.kinds.registry import AnyProvider, installed
 from controlplane.store import representation
 from controlplane.store.errors import Conflict, Invalid, Refusal
 from controlplane.store.models import Resource
+from controlplane.store.preconditions import Preconditions
+from controlplane.store.raw_manifests import set_objects
 from controlplane.store.targets import Target
-from controlplane.store.writes import Preconditions, Saved, changes
+from controlplane.store.writes import Saved, changes
 
 
 class ResourceForm(forms.Form):
@@ -59,9 +61,7 @@ def _initial(request: HttpRequest, resource: Resource | None) -> Object:
     if resource:
         return {"manifest": to_yaml(representation.manifest(resource)), "revision": resource.revision}
     providers = installed().all()
-    chosen = [
-        provider for provider in providers if provider.parent.name == request.GET.get("kind")
-    ] or providers
+    chosen = [provider for provider in providers if provider.parent.name == request.GET.get("kind")] or providers
     return {"manifest": to_yaml(_starter(chosen[0])) if chosen else ""}
 
 
@@ -78,9 +78,7 @@ def edit(request: HttpRequest, uid: UUID | None = None) -> HttpResponse:
     resource = Resource.objects.select_related("cluster").filter(pk=uid).first() if uid else None
     if uid and resource is None:
         return gone(request, uid)
-    form = ResourceForm(
-        request.POST if request.method == "POST" else None, _initial(request, resource), resource
-    )
+    form = ResourceForm(request.POST if request.method == "POST" else None, _initial(request, resource), resource)
     if form.is_valid():
         try:
             saved = _save(request, form.cleaned_data, resource)
@@ -96,3 +94,13 @@ def edit(request: HttpRequest, uid: UUID | None = None) -> HttpResponse:
     title = f"Edit {resource}" if resource else "Add resource"
     kinds = [provider.parent.name for provider in installed().all()]
     return page(request, "editor", title, form=form, resource=resource, kinds=kinds)
+
+
+def edit_objects(request: HttpRequest, uid: UUID) -> HttpResponse:
+    resource = Resource.objects.select_related("cluster").get(pk=uid)
+    initial = {"manifest": "---\n".join(map(to_yaml, resource.spec["objects"])), "revision": resource.revision}
+    if request.method == "POST":
+        with changes(author_of(request)) as batch:
+            set_objects(batch, Target.of(resource), read_documents(request.POST["manifest"]))
+        return redirect("admin:store_resource_change", uid)
+    return page(request, "editor", f"Edit {resource}", form=ResourceForm(None, initial, resource), resource=resource)

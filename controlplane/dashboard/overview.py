@@ -11,7 +11,7 @@ from controlplane.dashboard.pages import page
 from controlplane.documents.values import Object, dig
 from controlplane.documents.writing import to_yaml
 from controlplane.engine import drift, history
-from controlplane.engine.models import Event, InventoryItem, Run
+from controlplane.engine.models import Event, Run
 from controlplane.store import representation
 from controlplane.store.models import Resource, Revision, State
 
@@ -34,8 +34,8 @@ def gone(request: HttpRequest, uid: UUID) -> HttpResponse:
     return redirect(f"{reverse('admin:store_revision_changelist')}?q={uid}")
 
 
-def _child(item: InventoryItem) -> Object:
-    return history.child_document(item) | {"drift": drift.describe(item.drift) if item.drift else ""}
+def _child(child: Object) -> Object:
+    return child | {"drift": drift.describe(child["drift"]) if child["drift"] else ""}
 
 
 def show(request: HttpRequest, uid: UUID) -> HttpResponse:
@@ -52,7 +52,7 @@ def show(request: HttpRequest, uid: UUID) -> HttpResponse:
         resource=resource,
         summary=summary(resource),
         columns=[(column.name, dig(document, *column.path.split("."))) for column in columns],
-        children=[_child(item) for item in resource.inventory.select_related("cluster").order_by("pk")],
+        children=list(map(_child, history.child_documents(resource))),
         events=Event.objects.filter(resource_uid=uid).order_by("-time", "-id")[:RECENT],
         runs=Run.objects.filter(resource_uid=uid).order_by("-time")[:RECENT],
         revisions=list(zip(revisions, history.revision_documents(revisions), strict=True)),

@@ -6,7 +6,7 @@ from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from controlplane.store.writes import Author
+from controlplane.store.revisions import Author
 
 
 def page(request: HttpRequest, template: str, title: str, status: int = 200, **values: Any) -> HttpResponse:

@@ -5,12 +5,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from controlplane.documents import limits, scalars
 from controlplane.documents.errors import UnreadableError
 from controlplane.documents.values import UNSTORABLE, Object
 
+_TEXT_OR_COMMA = re.compile(r'"(?:[^"\\]++|\\.)*+"?|,')
 _NEXT_VALUE = re.compile(r"\S")
 
 
@@ -31,6 +33,7 @@ class JsonReader:
 
     def documents(self) -> Iterator[tuple[int, Any]]:
         """Each value's first line and the value. Raises JSONDecodeError for text that is not JSON."""
+        self._refuse_floods()
         decoder = json.JSONDecoder(
             object_pairs_hook=self._object, parse_float=_float, parse_int=self._number, parse_constant=_float
         )
@@ -44,6 +47,13 @@ class JsonReader:
                 raise UnreadableError(limits.TOO_DEEP, line=line) from None
             self._check(value, 0)
             yield line, value
+
+    def _refuse_floods(self) -> None:
+        """The decoder has no hook for lists or text, and would build millions before we could count them."""
+        if self._text.count(",") > limits.MAX_VALUES:
+            separators = (token for token in _TEXT_OR_COMMA.finditer(self._text) if token[0] == ",")
+            if next(islice(separators, limits.MAX_VALUES, None), None):
+                raise UnreadableError(limits.TOO_MANY_VALUES)
 
     def _count(self, values: int) -> None:
         self._values += values

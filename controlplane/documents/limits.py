@@ -12,6 +12,5 @@ TOO_DEEP = f"nesting is deeper than the limit of {MAX_DEPTH} levels"
 TOO_MANY_VALUES = f"the input holds more than the limit of {MAX_VALUES:,} values"
 TOO_MANY_DOCUMENTS = f"the input holds more than the limit of {MAX_DOCUMENTS:,} documents"
 TOO_MUCH_ALIASING = (
-    f"aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values "
-    f"or {MAX_ALIASED_BYTES // 2**20} MiB"
+    f"aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values or {MAX_ALIASED_BYTES // 2**20} MiB"
 )

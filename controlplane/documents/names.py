@@ -32,8 +32,7 @@ def label_key(text: str) -> str:
     prefix, slash, name = text.rpartition("/")
     if not _fits(name, _LABEL_WORD, 63) or (slash and not _is_subdomain(prefix)):
         raise ValueError(
-            f"must be 1 to 63 letters, digits, '-', '_' or '.', {_ENDS}, after an optional prefix "
-            "such as example.com/"
+            f"must be 1 to 63 letters, digits, '-', '_' or '.', {_ENDS}, after an optional prefix such as example.com/"
         )
     return text
 
@@ -61,3 +60,8 @@ def as_service_name(name: str, suffix: str = "") -> str:
 def as_label_value(name: str) -> str:
     """`name` where a label can hold it; otherwise a valid value with a hash of `name`."""
     return name if _fits(name, _LABEL_WORD, 63) else _hashed(name, 63)
+
+
+def as_object_name(name: str) -> str:
+    """`name` unless it is too long for an object; then its start with a hash."""
+    return name if len(name) <= 253 else _hashed(name, 253)

@@ -49,9 +49,7 @@ def _text(source: bytes | str) -> str:
             source = source.decode(json.detect_encoding(source))
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
-            raise UnreadableError(
-                "the text is neither UTF-8 nor UTF-16; save it as UTF-8", line=line
-            ) from None
+            raise UnreadableError("the text is neither UTF-8 nor UTF-16; save it as UTF-8", line=line) from None
     # Files joined with `cat` keep their byte order marks, and kubectl ends every last line.
     return source.removeprefix("\ufeff").replace("\n\ufeff", "\n").removesuffix("\n") + "\n"
 

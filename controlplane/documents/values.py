@@ -46,10 +46,7 @@ def dig(value: Any, *keys: str) -> Any:
 
 def field_path(parts: Sequence[str | int]) -> str:
     """A path as Kubernetes prints it: `spec.ports[0].name`, `metadata.labels[example.com/team]`."""
-    pieces = (
-        f".{part}" if isinstance(part, str) and re.fullmatch(r"[\w-]+", part) else f"[{part}]"
-        for part in parts
-    )
+    pieces = (f".{part}" if isinstance(part, str) and re.fullmatch(r"[\w-]+", part) else f"[{part}]" for part in parts)
     return "".join(pieces).removeprefix(".")
 
 
@@ -68,14 +65,39 @@ def merge_patch(target: Any, patch: Any) -> Any:
 
 def differences(old: Any, new: Any, path: tuple[str | int, ...] = ()) -> Iterator[Object]:
     """Each field that differs, with its value before and after."""
-    if isinstance(old, dict) and isinstance(new, dict):
+    if canonical(old) == canonical(new):
+        return
+    if isinstance(old, dict | None) and isinstance(new, dict | None) and (old or new):
+        old, new = old or {}, new or {}
         for key in sorted(old.keys() | new.keys()):
             yield from differences(old.get(key), new.get(key), (*path, key))
+    elif (by_name := _by_identity(old, new)) is not None:
+        for name in by_name[0] | by_name[1]:
+            before, after = by_name[0].get(name), by_name[1].get(name)
+            if before and after:
+                yield from differences(before, after, (*path, name))
+            else:
+                yield {"field": field_path((*path, name)), "from": before, "to": after}
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, (before, after) in enumerate(zip(old, new, strict=True)):
             yield from differences(before, after, (*path, index))
-    elif canonical(old) != canonical(new):
+    else:
         yield {"field": field_path(path), "from": old, "to": new}
+
+
+def _identity(item: Any) -> str | None:
+    if isinstance(name := dig(item, "metadata", "name"), str):
+        return "/".join(str(part) for part in (item.get("kind"), dig(item, "metadata", "namespace"), name) if part)
+    return f"name={item['name']}" if isinstance(dig(item, "name"), str) else None
+
+
+def _by_identity(old: Any, new: Any) -> tuple[Object, Object] | None:
+    """Two lists of named items by name, so that one added item does not make all later ones differ."""
+    if not (isinstance(old, list) and isinstance(new, list)):
+        return None
+    before, after = ({name: item for item in side if (name := _identity(item))} for side in (old, new))
+    is_reordering = canonical(before) == canonical(after)
+    return (before, after) if (len(before), len(after)) == (len(old), len(new)) and not is_reordering else None
 
 
 def timestamp(moment: datetime) -> str:

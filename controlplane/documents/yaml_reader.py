@@ -58,12 +58,17 @@ class YamlReader:
             # The scanner reads ahead, so it can reach its own, higher limit before we reach ours.
             if "maximum nesting depth" in problem:
                 problem = limits.TOO_DEEP
-            elif line and self._text.split("\n", line)[line - 1].lstrip(" ").startswith("\t"):
+            elif error.problem_mark and self._starts_with_tab(error.problem_mark):
                 problem = "YAML is indented with spaces, and this line starts with a tab"
             raise UnreadableError(problem, document=max(self._document, 1), line=line) from None
         except yaml.reader.ReaderError as error:
             line = self._text.encode().count(b"\n", 0, error.position) + 1
             raise UnreadableError(error.reason, line=line) from None
+        except UnicodeDecodeError:
+            raise UnreadableError("a tag's escapes are not UTF-8", document=self._document) from None
+
+    def _starts_with_tab(self, mark: Any) -> bool:
+        return self._text[mark.index - mark.column : mark.index + 1].lstrip(" ").startswith("\t")
 
     def _refuse(self, event: Any, problem: str) -> NoReturn:
         raise UnreadableError(problem, document=self._document, line=event.start_mark.line + 1)

@@ -1,5 +1,7 @@
 """A verdict as the kstatus conditions Ready, Reconciling and Stalled."""
 
+from collections.abc import Mapping
+
 from django.utils import timezone
 
 from controlplane.documents.values import Object, timestamp
@@ -18,17 +20,33 @@ _STATUSES = {
 }
 
 
-def conditions_for(resource: Resource, verdict: Verdict) -> list[Object]:
+def conditions_for(resource: Resource, verdict: Verdict, own: Mapping[str, tuple[bool, str, str]]) -> list[Object]:
     """Equal verdicts give equal conditions: a transition time moves only with the status."""
     conditions = []
     for name, status in zip(_TYPES, _STATUSES[verdict.outcome], strict=True):
         reason = "Retrying" if (name, verdict.outcome) == ("Reconciling", Outcome.FAILED) else verdict.reason
         message = verdict.message if name == "Ready" or status != "False" else ""
         conditions.append(_condition(resource, name, status, reason, message))
+    for name in resource.provider.parent.conditions if resource.provider else []:
+        if verdict.outcome == Outcome.UNKNOWN and name not in own:
+            conditions.append(_own_condition(resource, name, "Unknown", verdict.reason, verdict.message))
+        elif name in own:
+            conditions.append(_own_condition(resource, name, str(own[name][0]), *own[name][1:]))
+        elif resource.condition(name):
+            conditions.append(resource.condition(name))
     if pause := resource.pause:
         until = f" (until {timestamp(pause.until)})" if pause.until else ""
         conditions.append(_condition(resource, "Paused", "True", "Paused", pause.reason + until))
     return conditions
+
+
+def _own_condition(resource: Resource, name: str, status: str, reason: str, message: str) -> Object:
+    before = resource.condition(name)
+    is_same = (before.get("status"), before.get("reason"), before.get("message")) == (status, reason, message)
+    updated = before.get("lastUpdateTime") if is_same else None
+    return _condition(resource, name, status, reason, message) | {
+        "lastUpdateTime": updated or timestamp(timezone.now())
+    }
 
 
 def _condition(resource: Resource, name: str, status: str, reason: str, message: str) -> Object:

@@ -1,192 +1,218 @@
 """Brings one cluster object to its wanted state, writing only what differs and only what is ours."""
 
+from dataclasses import replace
+
 from controlplane.clusters.errors import ApiError, ClusterError
 from controlplane.documents.values import Object
-from controlplane.engine import displacement, drift, ownership
-from controlplane.engine.inventory import owned_by_rival
-from controlplane.engine.manifests import Wanted, sensitive_paths
+from controlplane.engine import (
+    contention,
+    drift,
+    findings,
+    ownership,
+    quirks,
+    removal,
+    sharing,
+    writing,
+)
+from controlplane.engine.inventory import Conflict
+from controlplane.engine.manifests import Wanted
 from controlplane.engine.models import InventoryItem
+from controlplane.engine.sighting import Sighting
 from controlplane.engine.workspace import Workspace
+from controlplane.kinds.context import Child
 from controlplane.kinds.signals import Stall
+from controlplane.store.annotations import ADOPT
+
+ATTEMPTS = 4
 
 
-def converge(space: Workspace, wanted: Wanted) -> InventoryItem | None:
-    """The object's inventory item; None if a pause kept it from being made."""
-    item = space.inventory.get(wanted.ref)
-    if item:
-        item.step = wanted.step
-        if item.applied_manifest == wanted.digest and space.inventory.is_as_applied(item):
-            item.drift = None
-            return item
-    elif space.may_write and not space.lease.failures and (item := _create(space, wanted, None)):
-        # A new object costs one request. After a failure we look first, so a conflict costs no write.
-        return item
+def converge(space: Workspace, wanted: Wanted) -> Child:
+    space.cluster(wanted.ref.cluster)
+    try:
+        if settled := _settled(space, wanted):
+            return settled
+        for _ in range(ATTEMPTS):
+            try:
+                return _compare_and_write(space, wanted)
+            except writing.Outdated:
+                continue
+    except Conflict as conflict:
+        # So that the pass comes back the moment the other object goes.
+        if space.read_and_follow(wanted.ref) is None and conflict.why == ownership.NOT_OURS:
+            space.call_again(0)
+        if wanted.step.yields_to_others:
+            return _foreign(wanted)
+        raise
+    raise ClusterError("it keeps changing while we write to it")
 
+
+def _foreign(wanted: Wanted, why: str = "it is not ours") -> Child:
+    return Child(wanted.ref, "Foreign", why)
+
+
+def _settled(space: Workspace, wanted: Wanted) -> Child | None:
+    """The cases that need no read: nothing has changed, or the object is simply new."""
+    if item := space.inventory.get(wanted.ref):
+        if item.applied_manifest != wanted.digest or item.autoscaled or not space.inventory.is_as_applied(item):
+            return None
+        item.step, item.scope, item.drift = wanted.step.name, wanted.scope, None
+        return item.as_child()
+    if stranger := space.interests.recall(space.cluster(wanted.ref.cluster).pk, wanted.ref):
+        may_adopt = ADOPT in space.resource.annotations or ownership.RELEASED in stranger["annotations"]
+        return _foreign(wanted) if wanted.step.yields_to_others and not (may_adopt or space.provider.adopts) else None
+    # After a failure we look first, so that a standing conflict costs no write.
+    if space.lease and not space.lease.failures and space.may_write and wanted.may_create:
+        return _create(space, wanted, None)
+    return None
+
+
+def _compare_and_write(space: Workspace, wanted: Wanted) -> Child:
     # What was last seen may be stale, so only the cluster's own answer leads to a write.
-    live = space.read(wanted.ref)
+    item, live = space.inventory.get(wanted.ref), space.read(wanted.ref)
+    if item:
+        item.step, item.scope = wanted.step.name, wanted.scope
     if item and live and not ownership.is_ours(item, live):
-        disown(space, item)
+        removal.disown(space, item, live)
         item = None
     if live is None:
         return _restore(space, wanted, item)
-    if item is None:
-        return _adopt(space, wanted, live)
-    _update(space, wanted, item, live)
-    return item
+    if why := space.reason_to_release(wanted.scope, live):
+        if item and space.may_write:
+            removal.keep(space, item, live, why)
+        space.read_and_follow(wanted.ref)
+        return _foreign(wanted, why)
+    return _update(space, wanted, item, live) if item else _adopt(space, wanted, live)
 
 
-def survey(space: Workspace, item: InventoryItem) -> None:
-    """Show the drift of an object whose step this pass did not reach."""
-    if space.inventory.is_as_applied(item):
-        item.drift = None
-    elif item.applied_manifest:
-        live = space.read(item.ref)
-        if live and ownership.is_ours(item, live):
-            space.inventory.see(item, live)
-            _report_drift(space, item, _drift_of(space, item, live))
-        else:
-            item.seen = None
-            _report_drift(space, item, drift.DELETED)
-
-
-def disown(space: Workspace, item: InventoryItem) -> None:
-    space.inventory.release(item)
-    if item.uid:
-        space.journal.action("released", item.ref, item.step, "is someone else's now and was left alone")
-
-
-def _restore(space: Workspace, wanted: Wanted, item: InventoryItem | None) -> InventoryItem | None:
+def _restore(space: Workspace, wanted: Wanted, item: InventoryItem | None) -> Child:
+    is_heal = item is not None and item.applied_manifest == wanted.digest
+    if item and is_heal and item.uid and quirks.removes_itself(wanted.ref, wanted.manifest):
+        item.seen, item.drift = _finished(item), None
+        return item.as_child()
     if item:
         item.seen = None
+    if not wanted.may_create or (item and is_heal and findings.is_contested(space, item, drift.DELETED)):
+        return Child.missing(wanted.ref)
     if not space.may_write:
         space.withheld.append(f"{wanted.ref} is missing")
         if item and item.applied_manifest:
-            _report_drift(space, item, drift.DELETED)
-        return item
-    if created := _create(space, wanted, item):
-        return created
-    raise ClusterError(f"{wanted.ref} appeared while it was being created")
+            findings.report_drift(space, item, drift.DELETED)
+        return Child.missing(wanted.ref)
+    if child := _create(space, wanted, item):
+        return child
+    raise writing.Outdated
 
 
-def _create(space: Workspace, wanted: Wanted, item: InventoryItem | None) -> InventoryItem | None:
+def _finished(item: InventoryItem) -> Sighting:
+    """Stands in for an object that ran to its end and removed itself, and must not run again."""
+    return {
+        "uid": item.uid,
+        "resourceVersion": "",
+        "terminating": False,
+        "generation": 0,
+        "labels": {},
+        "annotations": {},
+        "fingerprint": item.applied_fingerprint,
+        "health": "Failed" if item.last_failure else "Current",
+        "message": item.last_failure or "finished and removed itself",
+        "status": {},
+    }
+
+
+def _create(space: Workspace, wanted: Wanted, item: InventoryItem | None) -> Child | None:
     """None if the object turns out to exist."""
-    is_new = item is None
+    ref, step, former_uid = wanted.ref, wanted.step, item.uid if item else None
     if item is None:
-        item = space.inventory.claim(wanted.ref, wanted.step)
+        item = space.inventory.claim(space.cluster(ref.cluster), ref)
+        item.step, item.scope = step.name, wanted.scope
     else:
-        space.inventory.expect(item, uid="")
+        space.inventory.expect_creation(item)
     try:
-        live = space.client().create(wanted.manifest)
+        live = space.client(ref.cluster).create(wanted.manifest)
     except ClusterError as error:
         # After a timeout or a server error the object may exist, so the claim has to stand.
-        refused = isinstance(error, ApiError) and (error.code < 500 or error.is_about_content)
-        if refused and is_new:
-            space.inventory.release(item)
+        if isinstance(error, ApiError) and (error.code < 500 or error.is_about_content):
+            space.inventory.withdraw_creation(item, former_uid)
         if isinstance(error, ApiError) and error.reason == "Conflict":
             return None
-        space.journal.event(f"Creating-{wanted.step}", f"Creating {wanted.ref}")
-        space.journal.event("CreateError", f"Cannot create {wanted.ref}: {error}", warning=True)
+        space.journal.event("CreateError", f"Cannot create {ref}: {error}", warning=True)
         raise
-    space.journal.event(f"Creating-{wanted.step}", f"Creating {wanted.ref}")
-    if item.applied_manifest:
-        why = f"{drift.describe(drift.DELETED)} and was created again"
-        space.journal.action("healed", wanted.ref, wanted.step, why, drift.DELETED)
+    if step.created_event:
+        space.journal.event(step.created_event, f"Created {ref}")
     else:
-        space.journal.action("created", wanted.ref, wanted.step, "was created")
-    _record_applied(space, wanted, item, live)
-    return item
+        space.journal.event(f"Creating-{step.name}", f"Creating {ref}")
+    if item.applied_manifest == wanted.digest:
+        why = f"{drift.describe(drift.DELETED)} and was created again"
+        space.journal.action("healed", ref, step.name, why, drift=drift.DELETED)
+        contention.count_heal(item, drift.DELETED)
+    else:
+        space.journal.action("created", ref, step.name, "was created")
+    return findings.record_applied(space, wanted, item, live)
 
 
-def _adopt(space: Workspace, wanted: Wanted, live: Object) -> InventoryItem | None:
-    if rival := space.inventory.rival_for(wanted.ref):
-        raise owned_by_rival(wanted.ref, rival)
-    if obstacle := ownership.obstacle_to_adoption(space.resource, live):
-        raise Stall(f"{wanted.ref} {obstacle}", "Conflict")
+def _adopt(space: Workspace, wanted: Wanted, live: Object) -> Child:
+    ref, cluster, provider = wanted.ref, space.cluster(wanted.ref.cluster), space.provider
+    space.inventory.refuse_if_rivals(cluster, ref)
+    invited = bool(provider.adopts and provider.adopts(space.context, live))
+    permission = None if space.was_taken_over else space.resource.annotations.get(ADOPT)
+    if obstacle := ownership.obstacle_to_adoption(space.resource, permission, live, invited):
+        raise Conflict(ref, obstacle)
     if not space.may_write:
-        space.withheld.append(f"{wanted.ref} is yet to be adopted")
-        return None
-    item = space.inventory.claim(wanted.ref, wanted.step, live["metadata"]["uid"])
+        space.withheld.append(f"{ref} is yet to be adopted")
+        return Child(ref, "InProgress", "it is yet to be adopted")
+    item = space.inventory.claim(cluster, ref, live["metadata"]["uid"])
+    item.step, item.scope = wanted.step.name, wanted.scope
     try:
-        applied = _write(space, wanted, item, live)
-    except ApiError:
-        space.inventory.release(item)
+        return _update(space, wanted, item, live)
+    except (ApiError, Stall, writing.Outdated):
+        if item.uid:
+            space.inventory.release(item)
         raise
-    _record_applied(space, wanted, item, applied)
-    space.journal.action("adopted", wanted.ref, wanted.step, "existed and was adopted")
-    space.journal.event("Adopted", f"Adopted {wanted.ref}")
-    return item
 
 
-def _update(space: Workspace, wanted: Wanted, item: InventoryItem, live: Object) -> None:
+def _update(space: Workspace, wanted: Wanted, item: InventoryItem, live: Object) -> Child:
     item.uid = live["metadata"]["uid"]
     seen = space.inventory.see(item, live)
     if live["metadata"].get("deletionTimestamp"):
-        return
-    drifted = _drift_of(space, item, live)
-    is_outdated = item.applied_manifest != wanted.digest
-    if not is_outdated and seen["fingerprint"] == item.applied_fingerprint:
-        item.drift = None
-        return
+        return item.as_child()
+    autoscaled = writing.is_autoscaled(space, wanted, item, live)
+    ignore = [*wanted.ignore, *(["spec.replicas"] if autoscaled else [])]
+    is_outdated = item.applied_manifest != wanted.digest or (item.autoscaled and not autoscaled)
+    ours, sensitive = sharing.without_ignored(item.applied_fields, ignore), findings.sensitive_in(space, item)
+    if not is_outdated and (
+        seen["fingerprint"] == item.applied_fingerprint
+        or sharing.without_ignored(drift.field_digests(live, sensitive), ignore) == ours
+    ):
+        item.autoscaled = autoscaled
+        return findings.record_applied(space, wanted, item, live)
+
+    drifted = drift.drift_of(live, ours, sensitive)
     if not space.may_write:
-        _report_drift(space, item, drifted)
+        findings.report_drift(space, item, drifted)
         space.withheld.append(f"{wanted.ref} {drift.describe(drifted) if drifted else 'is out of date'}")
-        return
-
-    applied = _write(space, wanted, item, live)
-    _record_applied(space, wanted, item, applied)
-    if applied["metadata"]["resourceVersion"] == live["metadata"]["resourceVersion"]:
-        return
-    if drifted and not is_outdated:
-        why = f"{drift.describe(drifted)} and was restored"
-        space.journal.action("healed", wanted.ref, wanted.step, why, drifted)
-        space.journal.event("DriftHealed", f"{wanted.ref} {why}")
-    else:
-        space.journal.action("changed", wanted.ref, wanted.step, "was updated to match the spec", drifted)
-
-
-def _write(space: Workspace, wanted: Wanted, item: InventoryItem, live: Object) -> Object:
-    if _binds_another_role(wanted, live):
-        space.writer().delete(wanted.ref, item.uid)
-        space.inventory.expect(item, uid="")
-        space.journal.action(
-            "replaced", wanted.ref, wanted.step, "was replaced, because its role cannot change"
-        )
-        return space.client().create(wanted.manifest)
+        return item.as_child()
+    if drifted and not is_outdated and findings.is_contested(space, item, drifted):
+        return item.as_child()
     try:
-        return space.writer().update(wanted.manifest, item.uid)
-    except ApiError as error:
-        # The server accepted this very manifest before, so what it refuses now is someone else's edit.
-        was_valid = error.code == 422 and item.applied_manifest == wanted.digest
-        entries = was_valid and displacement.entries_with_intruders_taken(live, wanted.manifest, error.fields)
-        if not entries:
-            raise
-    version = live["metadata"]["resourceVersion"]
-    space.writer().patch(wanted.ref, {"metadata": {"resourceVersion": version, "managedFields": entries}})
-    return space.writer().update(wanted.manifest, item.uid)
+        applied = writing.update(space, wanted, item, live, ignore)
+    except writing.MustReplace as replacement:
+        return _replace(space, wanted, item, str(replacement))
+    findings.journal_update(space, wanted, item, (live, applied), drifted, is_outdated)
+    item.autoscaled = autoscaled
+    return findings.record_applied(space, wanted, item, applied)
 
 
-def _binds_another_role(wanted: Wanted, live: Object) -> bool:
-    if wanted.ref.type.group != "rbac.authorization.k8s.io" or "roleRef" not in wanted.manifest:
-        return False
-    return any(wanted.manifest["roleRef"].get(key) != live["roleRef"][key] for key in ("kind", "name"))
-
-
-def _drift_of(space: Workspace, item: InventoryItem, live: Object) -> Object | None:
-    return drift.drift_of(live, item.applied_fields, sensitive_paths(space.provider, item.type))
-
-
-def _report_drift(space: Workspace, item: InventoryItem, found: Object | None) -> None:
-    """For drift that stays for now: once, not on every pass."""
-    if found and found != item.drift:
-        space.journal.action("drifted", item.ref, item.step, drift.describe(found), found)
-        space.journal.event("DriftDetected", f"{item.ref} {drift.describe(found)}", warning=True)
-    item.drift = found
-
-
-def _record_applied(space: Workspace, wanted: Wanted, item: InventoryItem, live: Object) -> None:
-    item.api_version = wanted.ref.type.api_version
-    item.uid = live["metadata"]["uid"]
-    item.applied_manifest = wanted.digest
-    item.applied_fingerprint = space.inventory.see(item, live)["fingerprint"]
-    item.applied_fields = drift.field_digests(live, sensitive_paths(space.provider, item.type))
-    item.drift = None
+def _replace(space: Workspace, wanted: Wanted, item: InventoryItem, why: str) -> Child:
+    ref = wanted.ref
+    writing.check_replacement(space, wanted)
+    space.writer(ref.cluster).delete(ref, item.uid)
+    space.journal.action("replaced", ref, wanted.step.name, f"was replaced, because {why}")
+    if space.is_plan:
+        return item.as_child()
+    if lingering := space.read(ref):
+        # A finalizer holds it. Its going brings the pass that creates the new one.
+        space.inventory.see(item, lingering)
+        return replace(item.as_child(), health="Terminating")
+    space.inventory.expect_creation(item)
+    item.seen = None
+    return findings.record_applied(space, wanted, item, space.client(ref.cluster).create(wanted.manifest))

@@ -29,8 +29,7 @@ def drift_of(live: Object, applied: dict[str, str], sensitive: Collection[str]) 
     if not fields:
         return None
     owners = {
-        _public_path(path, sensitive): managers
-        for path, managers in managed_fields.managers_by_field(live).items()
+        _public_path(path, sensitive): managers for path, managers in managed_fields.managers_by_field(live).items()
     }
     # Whoever swaps a list item for another owns a neighbour of our field, not the field itself.
     lists = tuple({field.rpartition("[")[0] + "[" for field in fields if "[" in field})

@@ -11,6 +11,7 @@ from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.errors import ApiError, Unreachable
 from controlplane.clusters.models import Cluster, Health
 from controlplane.db import query, release_connection
+from controlplane.engine.models import InventoryItem
 from controlplane.store import queue
 
 log = structlog.get_logger(__name__)
@@ -83,8 +84,7 @@ def record(cluster: Cluster, reading: Reading) -> None:
     }
     if reading.health != cluster.health:
         fields |= {"health": reading.health, "health_message": reading.message, "health_since": Now()}
-        queue.mark_cluster_due(cluster.pk)
-        log.info(
-            "cluster health changed", cluster=cluster.name, health=reading.health.value, why=reading.message
-        )
+        guests = InventoryItem.objects.filter(cluster=cluster).exclude(remote="").values_list("owner", flat=True)
+        queue.mark_cluster_due(cluster.pk, set(guests))
+        log.info("cluster health changed", cluster=cluster.name, health=reading.health.value, why=reading.message)
     Cluster.objects.filter(pk=cluster.pk).update(**fields)

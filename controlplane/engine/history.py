@@ -6,8 +6,10 @@ from datetime import datetime
 from django.db.models import Q
 
 from controlplane.documents.values import Object, differences, timestamp
+from controlplane.engine.journal import subject_of
 from controlplane.engine.models import Event, InventoryItem, Run
-from controlplane.store.models import Record, Revision
+from controlplane.engine.owned_resources import child_of
+from controlplane.store.models import Record, Resource, Revision
 
 MOST_DIFFERENCES = 200
 
@@ -84,16 +86,31 @@ def event_documents(events: Sequence[Event]) -> list[Object]:
     ]
 
 
-def child_document(item: InventoryItem) -> Object:
-    child = item.as_child()
-    return {
-        "apiVersion": item.api_version,
-        "kind": item.kind,
-        "namespace": item.namespace,
-        "name": item.name,
+def child_documents(resource: Resource) -> list[Object]:
+    """Its cluster objects, then the resources that it owns."""
+    items = resource.inventory.select_related("cluster").defer("applied_fields").order_by("pk")
+    owned = resource.owned.defer("spec", "memory").order_by("kind", "namespace", "name")
+    return [*map(_object_document, items), *map(_owned_document, owned)]
+
+
+def _object_document(item: InventoryItem) -> Object:
+    child, cluster = item.as_child(), item.cluster
+    return subject_of(item.ref) | {
         "uid": item.uid,
         "step": item.step,
-        "health": "Unknown" if item.cluster.is_down else child.health,
-        "message": item.cluster.health_message if item.cluster.is_down else child.message,
+        "health": "Unknown" if cluster.is_down else child.health,
+        "message": cluster.health_message if cluster.is_down else child.message,
         "drift": item.drift,
+    }
+
+
+def _owned_document(resource: Resource) -> Object:
+    child = child_of(resource)
+    return subject_of(child.ref) | {
+        "uid": str(resource.uid),
+        "step": resource.claim["step"],
+        "health": child.health,
+        "message": child.message,
+        "drift": None,
+        "stored": True,
     }

@@ -1,18 +1,18 @@
 """What one pass did and found, collected in memory and stored when the pass ends."""
 
 import time
-from typing import Literal
+from typing import Any, Literal
 
 from controlplane.clusters.references import ObjectRef
 from controlplane.db import query
+from controlplane.documents.redaction import Redactor
 from controlplane.documents.values import Object
 from controlplane.engine.models import Run
-from controlplane.engine.redaction import Redactor
 from controlplane.store.installation import identity
 from controlplane.store.models import Record, Resource
 
 Action = Literal[
-    "created", "changed", "healed", "adopted", "replaced", "deleted", "kept", "released", "drifted"
+    "created", "changed", "healed", "adopted", "replaced", "edited", "deleted", "kept", "released", "drifted"
 ]
 
 _FOLD_EVENT = """
@@ -28,11 +28,17 @@ def milliseconds_since(started: float) -> float:
     return round((time.monotonic() - started) * 1000, 1)
 
 
+def subject_of(ref: ObjectRef) -> Object:
+    subject = {"apiVersion": ref.type.api_version, "kind": ref.type.kind, "namespace": ref.namespace}
+    return subject | {"name": ref.name} | ({"cluster": ref.cluster} if ref.cluster else {})
+
+
 class Journal:
     def __init__(self) -> None:
         self.redactor = Redactor()
         self.steps: list[Object] = []
         self.actions: list[Object] = []
+        self.failures: list[tuple[ObjectRef, Exception]] = []
         self.events: list[tuple[str, str, str]] = []
         self._started = time.monotonic()
 
@@ -40,12 +46,10 @@ class Journal:
         duration = milliseconds_since(started) if started else 0
         self.steps.append({"name": name, "outcome": outcome, "durationMs": duration, "message": message})
 
-    def action(
-        self, action: Action, ref: ObjectRef, step: str, why: str, drift: Object | None = None
-    ) -> None:
-        subject = {"apiVersion": ref.type.api_version, "kind": ref.type.kind, "namespace": ref.namespace}
-        entry = {"action": action, **subject, "name": ref.name, "step": step, "message": f"{ref} {why}"}
-        self.actions.append(entry | ({"drift": drift} if drift else {}))
+    def action(self, action: Action, ref: ObjectRef, step: str, why: str, **details: Any) -> None:
+        """`why` follows the object's name. A plan shows the details `diff` and `unchecked`, a run `drift`."""
+        entry = {"action": action, **subject_of(ref), "step": step, "message": f"{ref} {why}"}
+        self.actions.append(entry | {name: value for name, value in details.items() if value})
 
     def event(self, reason: str, message: str, warning: bool = False) -> None:
         self.events.append(("Warning" if warning else "Normal", reason, message))
@@ -58,8 +62,8 @@ class Journal:
             outcome=outcome,
             message=message,
             duration_ms=milliseconds_since(self._started),
-            steps=self._redacted(self.steps),
-            actions=self._redacted(self.actions),
+            steps=self.redacted(self.steps),
+            actions=self.redacted(self.actions),
         )
 
     def store_events(self, resource: Resource, source: str) -> None:
@@ -70,5 +74,5 @@ class Journal:
                 Record.about(resource) | event | {"source": source, "digest": identity().digest(event)},
             )
 
-    def _redacted(self, entries: list[Object]) -> list[Object]:
+    def redacted(self, entries: list[Object]) -> list[Object]:
         return [entry | {"message": self.redactor.message(entry["message"])} for entry in entries]

@@ -30,7 +30,7 @@ class LeaseLost(BaseException):
 
 
 class Interrupted(BaseException):
-    """The resource was paused or deleted during the pass, which must write no more."""
+    """The resource was paused, deleted or relieved of an object during the pass, which must write no more."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,11 @@ class Lease:
 
     def permit_write(self) -> None:
         """The fence before each change to a cluster."""
-        if {Trigger.PAUSE, Trigger.DELETE}.intersection(self.hold()):
+        if {Trigger.PAUSE, Trigger.DELETE, Trigger.TRANSFER}.intersection(self.hold()):
             raise Interrupted
 
-    def finish(self, *, failed: bool, again_in: float | None, verified: bool) -> None:
-        """Give the lease up. Work that was marked during the pass stays due."""
+    def finish(self, *, failed: bool, again_in: float | None, is_complete: bool) -> None:
+        """Give the lease up. Work marked during the pass stays due, and an unfinished deep check stays owed."""
         query(
             """UPDATE store_work SET
                    due_at = CASE WHEN triggers <> '{}' THEN now()
@@ -71,7 +71,7 @@ class Lease:
                    priority = CASE WHEN triggers = '{}' THEN %(priority)s ELSE priority END,
                    failures = CASE WHEN %(failed)s THEN failures + 1 ELSE 0 END,
                    verified_at = CASE WHEN %(verified)s THEN now() ELSE verified_at END,
-                   claimed_triggers = '{}', lease = NULL, lease_until = NULL,
+                   claimed_triggers = %(still_owed)s, lease = NULL, lease_until = NULL,
                    passes = passes + 1, passed_at = now()
                WHERE resource_id = %(resource)s AND lease = %(token)s""",
             {
@@ -80,7 +80,8 @@ class Lease:
                 "delay": again_in,
                 "priority": (Trigger.RETRY if failed else Trigger.TIMER).priority,
                 "failed": failed,
-                "verified": verified,
+                "verified": self.is_deep and is_complete,
+                "still_owed": [Trigger.DEEP_RESYNC.value] if self.is_deep and not is_complete else [],
             },
         )
 
@@ -117,6 +118,12 @@ def give_back(leases: Sequence[Lease]) -> None:
     """Return unstarted work to its place in line."""
     if leases:
         _update_batch(leases, "lease = NULL, lease_until = NULL", "")
+
+
+def has_work(cluster_id: int) -> bool:
+    return bool(
+        query(f"SELECT 1 FROM store_work WHERE cluster_id = %(id)s AND {_CLAIMABLE} LIMIT 1", {"id": cluster_id})
+    )
 
 
 def clusters_with_work() -> list[int]:

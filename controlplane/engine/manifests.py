@@ -1,76 +1,86 @@
 """Makes what a step rendered into exactly what is applied."""
 
-import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from controlplane.clusters.discovery import Discovery
 from controlplane.clusters.references import ObjectRef, ObjectType
-from controlplane.documents.values import Object, clone, dig
-from controlplane.engine import ownership
-from controlplane.engine.redaction import Redactor
-from controlplane.kinds.registry import AnyProvider
+from controlplane.documents.redaction import Redactor
+from controlplane.documents.values import Object, dig
+from controlplane.engine import ownership, quirks
+from controlplane.kinds.intents import Apply
+from controlplane.kinds.registry import AnyProvider, AnyStep
 from controlplane.kinds.signals import Stall
 from controlplane.store.installation import identity
 from controlplane.store.models import Resource
 
-SECRET = ObjectType("v1", "Secret")
+# Most kinds stop at 253, but roles and bindings have no limit of their own.
+LONGEST_NAME = 512
 _METADATA_WE_SEND = ("name", "labels", "annotations", "finalizers", "ownerReferences")
 
 
 @dataclass(frozen=True)
 class Wanted:
+    """Nothing may change its manifest, which shares parts with what the step rendered."""
+
     ref: ObjectRef
     manifest: Object
     digest: str
-    step: str
+    step: AnyStep
+    scope: str
+    may_create: bool
+    ignore: list[str]
 
 
 def sensitive_paths(provider: AnyProvider, object_type: ObjectType) -> list[str]:
-    return [
-        path
-        for owned in provider.owns
-        if owned.group_kind == object_type.group_kind
-        for path in owned.sensitive
-    ]
+    owns = provider.owned(object_type)
+    return list(owns.sensitive) if owns else []
+
+
+def secret_paths(provider: AnyProvider, object_type: ObjectType) -> list[str]:
+    return sensitive_paths(provider, object_type) + (["data", "stringData"] if object_type == quirks.SECRET else [])
 
 
 def learn_secrets(redactor: Redactor, provider: AnyProvider, manifest: Object) -> None:
     object_type = ObjectType(str(manifest.get("apiVersion")), str(manifest.get("kind")))
-    paths = sensitive_paths(provider, object_type) + (["data", "stringData"] if object_type == SECRET else [])
-    for path in paths:
+    for path in secret_paths(provider, object_type):
         redactor.learn(dig(manifest, *path.split(".")))
 
 
-def prepare(
-    rendered: Object, step: str, owner: Resource, provider: AnyProvider, discovery: Discovery
-) -> Wanted:
-    manifest = clone(rendered)
-    name = dig(manifest, "metadata", "name")
-    if not all(
-        isinstance(part, str) and part for part in (manifest.get("apiVersion"), manifest.get("kind"), name)
-    ):
+def named_by(intent: Apply, owner: Resource) -> ObjectRef:
+    """Before the cluster has said whether the kind has namespaces."""
+    manifest = intent.manifest
+    parts = manifest.get("apiVersion"), manifest.get("kind"), dig(manifest, "metadata", "name")
+    if not all(isinstance(part, str) and part for part in parts):
         raise Stall("it rendered an object without apiVersion, kind or metadata.name")
-    object_type = ObjectType(manifest["apiVersion"], manifest["kind"])
-    if object_type.group_kind not in {owned.group_kind for owned in provider.owns}:
-        raise Stall(f"it rendered {object_type}, which the provider does not list in `owns`")
+    namespace = manifest["metadata"].get("namespace") or owner.namespace
+    if not all(
+        isinstance(part, str) and len(part) <= LONGEST_NAME and part.isprintable() for part in (*parts, namespace)
+    ):
+        raise Stall(
+            f"it rendered an object whose kind, namespace or name is not text of up to {LONGEST_NAME} characters"
+        )
+    cluster = "" if intent.cluster == owner.cluster.name else intent.cluster
+    return ObjectRef(ObjectType(manifest["apiVersion"], manifest["kind"]), namespace, str(parts[2]), cluster)
 
-    sent = manifest["metadata"]
+
+def place(ref: ObjectRef, namespaced: bool, owner: Resource, provider: AnyProvider) -> ObjectRef:
+    """The reference with its true namespace, if the resource may reach that far."""
+    if not namespaced:
+        ref = replace(ref, namespace="")
+    elif not ref.namespace:
+        raise Stall(f"{ref} needs a namespace")
+    if provider.is_confined and (ref.cluster or ref.namespace != owner.namespace):
+        outside = f"{ref} lies outside the namespace {owner.namespace}, and a {owner.kind} stays inside its own."
+        raise Stall(f"{outside} {provider.when_forbidden}".strip(), "OutsideNamespace")
+    return ref
+
+
+def prepare(intent: Apply, ref: ObjectRef, step: AnyStep, scope: str, owner: Resource) -> Wanted:
+    sent = intent.manifest["metadata"]
     metadata = {key: sent[key] for key in _METADATA_WE_SEND if sent.get(key)}
     metadata["labels"] = metadata.get("labels", {}) | ownership.labels_for(owner)
-    if discovery.route(object_type).namespaced:
-        metadata["namespace"] = sent.get("namespace") or owner.namespace
-        if not metadata["namespace"]:
-            raise Stall(f"{object_type.kind} {name} needs a namespace")
-    manifest["metadata"] = metadata
-    manifest.pop("status", None)
-    if object_type == SECRET:
-        _fold_string_data(manifest)
-    return Wanted(ObjectRef.of(manifest), manifest, identity().digest(manifest), step)
-
-
-def _fold_string_data(secret: Object) -> None:
-    """The server keeps a key that is dropped from `stringData`, but not one dropped from `data`."""
-    for key, value in (secret.pop("stringData", None) or {}).items():
-        if not isinstance(value, str):
-            raise Stall(f"Secret {secret['metadata']['name']}: stringData.{key} must be text")
-        secret["data"] = (secret.get("data") or {}) | {key: base64.b64encode(value.encode()).decode()}
+    if ref.namespace:
+        metadata["namespace"] = ref.namespace
+    manifest = {key: value for key, value in intent.manifest.items() if key != "status"} | {"metadata": metadata}
+    quirks.normalise(ref.type, manifest)
+    ignore = [*intent.ignore, *quirks.filled_in_by_the_cluster(ref.type, manifest)]
+    return Wanted(ref, manifest, identity().digest([manifest, ignore]), step, scope, intent.create, ignore)

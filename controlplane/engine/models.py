@@ -33,7 +33,11 @@ class InventoryItem(ClusterKind):
     namespace = models.TextField(blank=True)
     name = models.TextField()
     owner = models.ForeignKey(Resource, models.CASCADE, related_name="inventory")
+    # The cluster's name, if it is not the owner's.
+    remote = models.TextField(blank=True)
     step = models.TextField()
+    # The key under which a step with `each` rendered it.
+    scope = models.TextField(blank=True)
     # Empty while a creation is under way; only then do the object's labels count as proof that it is ours.
     uid = models.TextField(blank=True)
 
@@ -41,17 +45,22 @@ class InventoryItem(ClusterKind):
     applied_manifest = models.TextField(blank=True)
     applied_fingerprint = models.TextField(blank=True)
     applied_fields = JsonField(default=dict)
+    # Digests of our entries in lists that others add to as well.
+    applied_entries = JsonField(default=list)
+    autoscaled = models.BooleanField(default=False)
 
     # A Sighting, or null for an absent object. `sightings` counts the watcher's writes to it.
     seen = JsonField(null=True)
     sightings = models.PositiveBigIntegerField(default=0)
+    last_failure = models.TextField(blank=True, help_text="Why it had failed when it was last there.")
     drift = JsonField(null=True)
+    # Heals in quick succession, which mean that someone keeps undoing them.
+    heals = models.PositiveIntegerField(default=0)
+    healed_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(
-                "cluster", "group", "kind", "name", "namespace", name="one_owner_per_object"
-            )
+            models.UniqueConstraint("cluster", "group", "kind", "name", "namespace", name="one_owner_per_object")
         ]
 
     def __str__(self) -> str:
@@ -59,7 +68,7 @@ class InventoryItem(ClusterKind):
 
     @property
     def ref(self) -> ObjectRef:
-        return ObjectRef(self.type, self.namespace, self.name)
+        return ObjectRef(self.type, self.namespace, self.name, self.remote)
 
     def as_child(self) -> Child:
         if self.seen is None:
@@ -67,9 +76,27 @@ class InventoryItem(ClusterKind):
         return Child(self.ref, self.seen["health"], self.seen["message"], self.seen["status"])
 
 
+class Interest(ClusterKind):
+    """Objects that a resource read but does not own. An empty namespace, name or selector means any."""
+
+    resource = models.ForeignKey(Resource, models.CASCADE, related_name="interests")
+    namespace = models.TextField(blank=True)
+    name = models.TextField(blank=True)
+    selector = models.TextField(blank=True)
+    # A Glimpse by "namespace/name". Null until a read has come back undisturbed; any event then counts.
+    seen = JsonField(null=True)
+    sightings = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        indexes = [models.Index(fields=["cluster", "kind", "namespace", "name"], name="interested")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
 class WatchQuerySet(models.QuerySet["Watch"]):
     def live(self) -> "WatchQuerySet":
-        """Those whose kinds the inventory can be trusted for."""
+        """Those whose stored sightings can be trusted."""
         longest_silence = timedelta(seconds=2 * (settings.WATCH_SECONDS + WATCH_GRACE_SECONDS))
         return self.filter(lease_until__gt=Now(), problem="", heard_at__gt=Now() - longest_silence)
 
@@ -77,6 +104,7 @@ class WatchQuerySet(models.QuerySet["Watch"]):
 class Watch(ClusterKind):
     """One kind to follow in one cluster, and who follows it."""
 
+    everything = models.BooleanField(default=False, help_text="All objects, for interests; otherwise our children.")
     holder = models.TextField(blank=True)
     lease = models.UUIDField(null=True)
     lease_until = models.DateTimeField(null=True)
@@ -88,7 +116,7 @@ class Watch(ClusterKind):
 
     class Meta:
         verbose_name_plural = "watches"
-        constraints = [models.UniqueConstraint("cluster", "group", "kind", name="one_watch_per_kind")]
+        constraints = [models.UniqueConstraint("cluster", "group", "kind", "everything", name="one_watch_per_kind")]
 
     def __str__(self) -> str:
         return f"{self.type} in {self.cluster}"

@@ -1,5 +1,7 @@
 """Whose an object is. Labels find our children; the inventory and the uid decide."""
 
+from uuid import UUID
+
 from controlplane.documents.values import Object, dig
 from controlplane.engine.models import InventoryItem
 from controlplane.store import annotations as steering
@@ -8,6 +10,8 @@ from controlplane.store.models import Resource
 
 INSTALLATION_LABEL = f"{steering.PREFIX}installation"
 OWNER_LABEL = f"{steering.PREFIX}owner"
+RELEASED = f"{steering.PREFIX}released"
+NOT_OURS = f'exists and is not ours; to take it, annotate this resource {steering.ADOPT}: "true"'
 
 
 def labels_for(owner: Resource) -> dict[str, str]:
@@ -26,15 +30,23 @@ def other_installation(live: Object) -> str | None:
 def is_ours(item: InventoryItem, live: Object) -> bool:
     if other_installation(live):
         return False
-    if item.uid:
-        return bool(live["metadata"]["uid"] == item.uid)
-    # We were creating it and did not live to record the uid.
-    return bool(dig(live, "metadata", "labels", OWNER_LABEL) == str(item.owner_id))
+    if item.uid and live["metadata"]["uid"] != item.uid:
+        return False
+    # A creation or an adoption that was never recorded counts only if its write arrived.
+    return bool(item.uid and item.applied_manifest) or is_labelled_for(item.owner_id, live)
 
 
-def obstacle_to_adoption(adopter: Resource, live: Object) -> str | None:
+def is_labelled_for(owner: UUID, live: Object) -> bool:
+    return bool(dig(live, "metadata", "labels", OWNER_LABEL) == str(owner))
+
+
+def release_mark(owner: Resource, uid: str) -> str:
+    """Lets the resource that released this very object take it back unasked. It cannot be forged or copied."""
+    return identity().digest([str(owner.uid), uid])
+
+
+def obstacle_to_adoption(adopter: Resource, permission: str | None, live: Object, invited: bool) -> str | None:
     """Why the resource may not take an object that is in no one's inventory."""
-    permission = adopter.annotations.get(steering.ADOPT)
     if permission == steering.TAKEOVER:
         return None
     if installation := other_installation(live):
@@ -42,6 +54,5 @@ def obstacle_to_adoption(adopter: Resource, live: Object) -> str | None:
             f"belongs to another controlplane installation ({installation}); a superuser can take it over "
             f'by annotating this resource {steering.ADOPT}: "{steering.TAKEOVER}"'
         )
-    if permission != "true":
-        return f'exists and is not ours; to take it, annotate this resource {steering.ADOPT}: "true"'
-    return None
+    was_ours = dig(live, "metadata", "annotations", RELEASED) == release_mark(adopter, live["metadata"]["uid"])
+    return None if permission == "true" or was_ours or invited else NOT_OURS

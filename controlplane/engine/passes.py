@@ -2,52 +2,58 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from uuid import UUID
 
 import structlog
-from django.db import transaction
 from django.utils import timezone
-from pydantic import ValidationError
 
-from controlplane.documents.values import Object, canonical, clone, storable
+from controlplane.documents.values import Object, canonical, storable
+from controlplane.engine import dependencies
 from controlplane.engine.conditions import conditions_for
+from controlplane.engine.interests import Interests
 from controlplane.engine.inventory import Inventory
 from controlplane.engine.journal import Journal
 from controlplane.engine.leases import Interrupted, Lease, LeaseLost
 from controlplane.engine.pipeline import Pipeline
+from controlplane.engine.services import context_for, kind_status
 from controlplane.engine.verdicts import Outcome, Verdict, listing, verdict_for
 from controlplane.engine.workspace import Workspace
-from controlplane.kinds.context import Context
-from controlplane.kinds.provider import ENGINE_STATUS_FIELDS
-from controlplane.kinds.registry import AnyProvider
+from controlplane.kinds.registry import installed
 from controlplane.kinds.signals import Stall
-from controlplane.store import queue, rows, wakeups
-from controlplane.store.admission import parent_of
+from controlplane.store import queue, relations, rows, wakeups
+from controlplane.store.annotations import ADOPT, TAKEOVER
 from controlplane.store.errors import Conflict, NotFound
 from controlplane.store.models import Resource
+from controlplane.store.preconditions import Preconditions
 from controlplane.store.queue import Trigger
+from controlplane.store.revisions import ENGINE
 from controlplane.store.targets import Target
-from controlplane.store.writes import Author, Preconditions, changes
+from controlplane.store.writes import changes
 
 log = structlog.get_logger(__name__)
 
-ENGINE = Author("controlplane", "engine")
-_INTERRUPTED = Verdict(Outcome.INTERRUPTED, "Interrupted", "Stopped early, for a pause or a deletion.")
+PROVIDER_MISSING = "ProviderMissing"
+_INTERRUPTED = Verdict(Outcome.INTERRUPTED, "Interrupted", "Stopped early, for a pause, a deletion or a transfer.")
 
 
 class Pass:
-    def __init__(self, resource: Resource, lease: Lease, inventory: Inventory) -> None:
+    def __init__(self, resource: Resource, lease: Lease, inventory: Inventory, interests: Interests) -> None:
         self._resource = resource
         self._lease = lease
         self._inventory = inventory
+        self._interests = interests
         self._journal = Journal()
-        self._kind_status = {k: v for k, v in resource.status.items() if k not in ENGINE_STATUS_FIELDS}
+        self._kind_status = kind_status(resource)
+        self._conditions: dict[str, tuple[bool, str, str]] = {}
         self._finalizers = set(resource.finalizers)
+        self._memory: Object = resource.memory
+        self._one_shots: dict[str, str] = {}
         self._delays: list[float] = []
 
     def run(self) -> None:
         """Raises LeaseLost, having stored nothing, if the resource is no longer this worker's."""
         self._end_pause_when_due()
+        dependencies.retire_if_unneeded(self._resource)
         try:
             verdict = self._decide()
         except Interrupted:
@@ -71,49 +77,46 @@ class Pass:
     def _decide(self) -> Verdict:
         resource, provider = self._resource, self._resource.provider
         if provider is None:
-            missing = f"No installed provider serves {resource.kind} in {resource.group}"
-            raise Stall(f"{missing}. Its children are left alone.", "ProviderMissing")
+            missing = "; ".join([f"No installed plug-in serves {resource.kind}", *installed().failures])
+            raise Stall(f"{missing}. Its children are left alone.", PROVIDER_MISSING)
+        space = Workspace(resource, provider, self._lease, self._inventory, self._interests, self._journal)
+        space.context = context_for(space)
+        unmet = dependencies.unmet(resource, provide=True)
         if resource.deleted_at and resource.pause:
+            Pipeline(space).survey()
             return Verdict(Outcome.PAUSED, "Paused", "Deletion waits until the resource is resumed.")
-        space = Workspace(resource, provider, self._lease, self._inventory, self._journal)
-        context = self._context(provider, space)
         try:
-            pipeline = Pipeline(space, context)
-            verdict = (
-                self._delete(pipeline, context, provider) if resource.deleted_at else pipeline.reconcile()
-            )
+            verdict = self._delete(space) if resource.deleted_at else Pipeline(space).reconcile(unmet)
         finally:
             # What the steps reported before a failure is true all the same.
-            self._kind_status = storable(context.status.to_document())
-            self._finalizers = set(context.finalizers)
-            self._delays += [] if space.again_in is None else [space.again_in]
+            self._collect(space)
+        if space.may_write and not unmet:
+            keys = [action.annotation for action in provider.actions]
+            self._one_shots = {key: resource.annotations[key] for key in keys if key in resource.annotations}
+        is_spent = space.was_taken_over or (verdict.outcome == Outcome.READY and not space.withheld)
+        if is_spent and resource.annotations.get(ADOPT) == TAKEOVER:
+            # Left standing in two installations, it would have them take an object in turns for ever.
+            self._one_shots[ADOPT] = TAKEOVER
         if space.withheld and verdict.outcome in (Outcome.READY, Outcome.WAITING):
             return Verdict(Outcome.PAUSED, "Paused", f"Paused while {listing(space.withheld)}")
         return verdict
 
-    def _context(self, provider: AnyProvider, space: Workspace) -> Context[Any, Any]:
-        try:
-            parent = parent_of(self._resource, provider)
-        except ValidationError as error:
-            raise Stall(f"The stored spec no longer fits its kind: {error}") from None
-        try:
-            status = provider.parent.status.from_document(clone(self._kind_status))
-        except ValidationError:
-            status = provider.parent.status()
-        return Context(
-            **vars(parent),
-            uid=str(self._resource.uid),
-            generation=self._resource.generation,
-            status=status,
-            finalizers=list(self._resource.finalizers),
-            _services=space,
-        )
+    def _collect(self, space: Workspace) -> None:
+        context, message = space.context, self._journal.redactor.message
+        self._kind_status = storable(context.status.to_document())
+        self._conditions = {name: (c[0], c[1], message(c[2])) for name, c in space.conditions.items()}
+        self._finalizers = set(context.finalizers)
+        # A paused pass does nothing, so it has nothing to remember or to come back for.
+        if space.may_write:
+            self._memory = storable(context.memory)
+            self._delays += [] if space.again_in is None else [min(space.again_in, 86400)]
 
-    def _delete(self, pipeline: Pipeline, context: Context[Any, Any], provider: AnyProvider) -> Verdict:
-        if verdict := pipeline.clean_up():
+    def _delete(self, space: Workspace) -> Verdict:
+        if verdict := Pipeline(space).clean_up():
             way_out = "To stop waiting and leave what remains, abandon the resource."
             return replace(verdict, message=f"Deletion is blocked. {verdict.message.rstrip('.')}. {way_out}")
-        context.finalizers = [name for name in context.finalizers if name != provider.finalizer]
+        context = space.context
+        context.finalizers = [name for name in context.finalizers if name != space.provider.finalizer]
         if context.finalizers:
             held = f"The children are gone. Deletion waits for the finalizer {', '.join(context.finalizers)}."
             return Verdict(Outcome.WAITING, "FinalizersPending", held)
@@ -122,7 +125,7 @@ class Pass:
     def _status(self, verdict: Verdict) -> Object:
         if verdict.outcome in (Outcome.INTERRUPTED, Outcome.DELETED):
             return dict(self._resource.status)
-        conditions = conditions_for(self._resource, verdict)
+        conditions = conditions_for(self._resource, verdict, self._conditions)
         return self._kind_status | {"observedGeneration": self._resource.generation, "conditions": conditions}
 
     def _is_news(self, verdict: Verdict) -> bool:
@@ -141,43 +144,57 @@ class Pass:
             or self._finalizers != set(resource.finalizers)
             or verdict.outcome == Outcome.DELETED
         )
-        is_news = self._is_news(verdict)
-        if not (changes_resource or is_news or self._journal.events or self._inventory.changed()):
+        remembers, is_news = canonical(self._memory) != canonical(resource.memory), self._is_news(verdict)
+        records = is_news or self._journal.events or self._inventory.changed()
+        if not (changes_resource or remembers or records or self._one_shots):
             self._finish(verdict)
             return
 
-        with transaction.atomic():
-            latest = Resource.objects.select_for_update(no_key=True).filter(pk=resource.pk).first()
+        with changes(ENGINE, message="The one-shot request was carried out") as batch:
+            latest = Resource.objects.select_for_update(no_key=True).defer("spec").filter(pk=resource.pk).first()
             if latest is None:
                 raise LeaseLost
+            if remembers:
+                Resource.objects.filter(pk=resource.pk).update(memory=self._memory)
+            followers = self._save_resource(latest, status, verdict) if changes_resource else set()
+            is_gone = verdict.outcome == Outcome.DELETED and not latest.finalizers
+            # In the same transaction as the memory, so that a request is acted on exactly once.
+            if done := [key for key, value in self._one_shots.items() if latest.annotations.get(key) == value]:
+                batch.annotate(Target.of(resource), dict.fromkeys(done))
+            for follower in followers:
+                batch.mark(follower, Trigger.RESOURCE)
+            batch.finish(also_lock=resource.pk)
             self._lease.hold()
-            if self._inventory.save():
-                queue.mark_due([resource.pk], Trigger.CHILD)
-            self._journal.store_events(
-                resource, resource.provider.agent if resource.provider else ENGINE.name
-            )
-            if is_news:
-                self._journal.store_run(
-                    resource, list(self._lease.triggers), verdict.outcome, verdict.message
-                )
-            if changes_resource:
-                self._save_resource(latest, status, verdict)
+            self._store_records(verdict, is_news)
+            if is_gone:
+                rows.remove(latest)
             self._finish(verdict)
         if is_news:
             log.info(verdict.message, outcome=verdict.outcome.value, actions=len(self._journal.actions))
 
-    def _save_resource(self, latest: Resource, status: Object, verdict: Verdict) -> None:
-        """Only status and our own finalizer changes, so whatever people wrote meanwhile survives."""
-        before = set(self._resource.finalizers)
+    def _store_records(self, verdict: Verdict, is_news: bool) -> None:
+        resource = self._resource
+        if self._inventory.save():
+            queue.mark_due([resource.pk], Trigger.CHILD)
+        self._journal.store_events(resource, resource.provider.agent if resource.provider else ENGINE.name)
+        if is_news:
+            self._journal.store_run(resource, list(self._lease.triggers), verdict.outcome, verdict.message)
+
+    def _save_resource(self, latest: Resource, status: Object, verdict: Verdict) -> set[UUID]:
+        """Only status and our own finalizer changes, so whatever people wrote meanwhile survives.
+
+        Returns the resources that must hear of it.
+        """
+        before, was = set(self._resource.finalizers), (latest.state, latest.is_ready)
         added, removed = self._finalizers - before, before - self._finalizers
         latest.finalizers = sorted((set(latest.finalizers) | added) - removed)
         latest.status = status
-        if verdict.outcome == Outcome.DELETED and not latest.finalizers:
-            rows.remove(latest)
-        else:
-            rows.update(latest, "status", "finalizers")
+        rows.update(latest, "status", "finalizers")
+        is_notable = verdict.outcome == Outcome.DELETED or verdict.is_failure or was != (latest.state, latest.is_ready)
+        return relations.followers(latest) if is_notable else set()
 
     def _finish(self, verdict: Verdict) -> None:
         retry = [verdict.retry_delay(self._lease.failures)] if verdict.is_retried else []
         again_in = min([*self._delays, *retry], default=None)
-        self._lease.finish(failed=verdict.is_retried, again_in=again_in, verified=self._lease.is_deep)
+        is_complete = verdict.outcome not in (Outcome.FAILED, Outcome.UNKNOWN, Outcome.INTERRUPTED)
+        self._lease.finish(failed=verdict.is_retried, again_in=again_in, is_complete=is_complete)

@@ -1,140 +1,201 @@
-"""Runs a provider's steps over one resource: the same walk whether or not it may write."""
+"""Runs a provider's steps over one resource: the same walk for a real pass, a paused one and a plan."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from controlplane.clusters.errors import ApiError
-from controlplane.clusters.references import ObjectRef
-from controlplane.engine import manifests
-from controlplane.engine.convergence import converge, survey
+from controlplane.clusters.errors import ClusterError
+from controlplane.engine import removal
+from controlplane.engine.execution import Executor, Result
+from controlplane.engine.findings import survey
 from controlplane.engine.models import InventoryItem
-from controlplane.engine.removal import remove_all
-from controlplane.engine.verdicts import ObjectsFailed, Outcome, Verdict, listing, verdict_for
+from controlplane.engine.owned_resources import ref_of
+from controlplane.engine.verdicts import ObjectsFailed, Outcome, Verdict, combined, listing, verdict_for
 from controlplane.engine.workspace import Workspace
-from controlplane.kinds.context import Child, Context
-from controlplane.kinds.provider import Step
-from controlplane.kinds.signals import Stall, Wait
+from controlplane.kinds.context import Child
+from controlplane.kinds.intents import Rendered, intents_in
+from controlplane.kinds.registry import AnyStep
+from controlplane.kinds.signals import Wait
+from controlplane.store.models import Resource
 
-AnyStep = Step[Any, Any]
+DONE = Verdict(Outcome.READY, "Reconciled", "Every step is done and every child is ready.")
+Work = Callable[[], Verdict | None]
 
 
 class Pipeline:
-    def __init__(self, space: Workspace, context: Context[Any, Any]) -> None:
+    def __init__(self, space: Workspace, foreseen: set[str] | None = None) -> None:
         self._space = space
-        self._context = context
-        self._rendered: set[tuple[str, ...]] = set()
+        self._context = space.context
+        self._executor = Executor(space, set() if foreseen is None else foreseen)
         self._reached: set[str] = set()
+        self._failed_scopes: set[str] = set()
 
-    def reconcile(self) -> Verdict:
+    def reconcile(self, held_back: Verdict | None) -> Verdict:
         """Each top-level step gates the next. Pruning waits until every step has rendered."""
-        self._space.require_cluster()
-        steps, verdict = list(self._space.provider.steps), None
-        while steps and not verdict:
-            step = steps.pop(0)
-            verdict = self._attempt(step.name, partial(self._run, step), "ReconcileError")
-        for step in steps:
-            self._space.journal.step(step.name, "Skipped")
+        space = self._space
+        space.cluster()
+        verdicts, is_open = [held_back] if held_back else [], held_back is None
+        for step in space.provider.steps:
+            if not (is_open or space.is_plan):
+                space.journal.step(step.name, "Skipped")
+            elif verdict := self._timed(step.name, partial(self._run, step)):
+                verdicts.append(verdict)
+                is_open = not step.gates
 
-        others = [item for item in self._space.inventory.items() if item.ref.key not in self._rendered]
-        if verdict and verdict.outcome == Outcome.UNKNOWN:
-            return verdict
-        if self._reached == {step.name for step in self._space.provider.walk()}:
-            pruning = self._remove("prune", others, "it is no longer wanted", "ReconcileError")
-            verdict = verdict or pruning
-        else:
-            for item in others:
-                survey(self._space, item)
-        return verdict or Verdict(Outcome.READY, "Reconciled", "Every step is done and every child is ready.")
+        if self._reached == {step.name for step in space.provider.walk()}:
+            verdicts += filter(None, [self._prune()])
+            space.interests.forget_unused()
+        elif not space.is_plan and not any(verdict.outcome == Outcome.UNKNOWN for verdict in verdicts):
+            self.survey()
+        if space.contested:
+            verdicts.append(Verdict(Outcome.STALLED, "FieldContested", listing(space.contested)))
+        return combined(verdicts) if verdicts else DONE
 
     def clean_up(self) -> Verdict | None:
         """Run the delete hooks, then remove the children. None once nothing is left."""
         for step in self._space.provider.steps:
-            hooks = [leaf.delete for leaf in step.walk() if leaf.delete]
-            if hooks and (
-                verdict := self._attempt(step.name, partial(self._call, hooks), "ModuleDeleteError")
-            ):
-                return verdict
-        return self._remove(
-            "delete", self._space.inventory.items(), "its owner was deleted", "ModuleDeleteError"
-        )
+            for leaf in (leaf for leaf in step.walk() if leaf.delete):
+                if verdict := self._timed(step.name, partial(self._run_delete_hook, leaf)):
+                    return verdict
+        items, rows = self._space.inventory.items(), list(self._executor.resources.rows.values())
+        return self._remove("delete", items, rows, "its owner was deleted", "ModuleDeleteError")
 
-    def _attempt(self, name: str, work: Callable[[], Verdict | None], failure_event: str) -> Verdict | None:
-        started, journal = time.monotonic(), self._space.journal
-        raised = False
+    def _timed(self, name: str, work: Work) -> Verdict | None:
+        started, verdict = time.monotonic(), work()
+        if verdict is None:
+            self._space.journal.step(name, "Done", started)
+            return None
+        self._space.journal.step(name, verdict.outcome, started, verdict.message)
+        return verdict.within(f"Step {name}")
+
+    def _caught(self, work: Work, place: str, event: str) -> Verdict | None:
         try:
-            verdict = work()
+            return work()
         except Exception as error:
-            verdict, raised = verdict_for(error, journal.redactor), True
+            verdict = verdict_for(error, self._space.journal.redactor)
             if isinstance(error, Wait) and error.seconds is not None:
                 self._space.call_again(error.seconds)
-        if verdict is None:
-            journal.step(name, "Done", started)
-            return None
-        journal.step(name, verdict.outcome, started, verdict.message)
-        verdict = replace(verdict, message=f"Step {name}: {verdict.message}")
-        if raised and verdict.outcome in (Outcome.FAILED, Outcome.STALLED):
-            journal.event(failure_event, verdict.message, warning=True)
+        if verdict.is_failure:
+            self._space.journal.event(event, verdict.within(place).message, warning=True)
         return verdict
 
-    def _call(self, hooks: list[Callable[[Context[Any, Any]], None]]) -> None:
-        for hook in hooks:
-            hook(self._context)
-
-    def _remove(self, name: str, items: list[InventoryItem], why: str, failure_event: str) -> Verdict | None:
-        def remove() -> Verdict | None:
-            remaining = remove_all(self._space, items, why)
-            return Verdict(Outcome.BLOCKED, "RemovalBlocked", listing(remaining)) if remaining else None
-
-        return self._attempt(name, remove, failure_event) if items else None
-
     def _run(self, step: AnyStep) -> Verdict | None:
-        children = [(leaf, child) for leaf in step.walk() for child in self._apply(leaf)]
-        unready = [
-            child
-            for leaf, child in children
-            if not (leaf.ready(self._context, child) if leaf.ready else child.ready)
-        ]
-        if failed := [
-            f"{child.ref} has failed: {child.message}" for child in unready if child.health == "Failed"
-        ]:
-            return Verdict(Outcome.STALLED, "ChildFailed", listing(failed))
-        if unready:
-            reasons = [f"{child.ref} is not ready: {child.message}".removesuffix(": ") for child in unready]
-            return Verdict(Outcome.WAITING, "Progressing", listing(reasons))
-        return None
+        work = partial(self._run_each, step) if step.each else partial(self._run_once, step)
+        verdict = self._caught(work, f"Step {step.name}", step.failure or "ReconcileError")
+        return replace(verdict, reason=step.failure) if verdict and verdict.is_failure and step.failure else verdict
 
-    def _apply(self, leaf: AnyStep) -> list[Child]:
-        """One failing object does not keep the leaf's other objects from being applied."""
-        children: list[Child] = []
-        failures: list[tuple[ObjectRef, Exception]] = []
-        for wanted in self._render(leaf):
-            try:
-                item = converge(self._space, wanted)
-                children.append(item.as_child() if item else Child.missing(wanted.ref))
-            except (ApiError, Stall) as error:
-                failures.append((wanted.ref, error))
-        for child in children:
-            if leaf.observe:
-                leaf.observe(self._context, child)
-        if failures:
-            raise ObjectsFailed(failures)
+    def _run_each(self, step: AnyStep) -> Verdict | None:
+        """Each key on its own: one that fails holds up no other, nor their pruning."""
+        assert step.each
+        verdicts = []
+        for key in list(step.each(self._context)):
+            self._context.item = key
+            verdict = self._run_once(step)
+            if verdict and verdict.outcome == Outcome.UNKNOWN:
+                self._reached.discard(step.name)
+                return verdict
+            verdicts += [verdict.within(key)] if verdict else []
+        self._context.item = ""
+        self._reached |= {leaf.name for leaf in step.walk()}
+        return combined(verdicts) if verdicts else None
+
+    def _run_once(self, step: AnyStep) -> Verdict | None:
+        place = " ".join(filter(None, [f"Step {step.name}", self._context.item]))
+        self._failed_scopes.add(self._context.item)
+        verdict = self._caught(partial(self._apply_and_judge, step), place, step.failure or "ReconcileError")
+        if step.finish:
+            step.finish(self._context, self._space.journal.redactor.message(verdict.message) if verdict else None)
+        return verdict
+
+    def _apply_and_judge(self, step: AnyStep) -> Verdict | None:
+        children = [(leaf, child) for leaf in step.walk() for child in self._apply(leaf, leaf is not step)]
+        self._failed_scopes.discard(self._context.item)
+        unready = [
+            child for leaf, child in children if not (leaf.ready(self._context, child) if leaf.ready else child.ready)
+        ]
+        if failed := [f"{child.ref} has failed: {child.message}" for child in unready if child.health == "Failed"]:
+            return Verdict(Outcome.STALLED, "ChildFailed", listing(failed))
+        reasons = [f"{child.ref} is not ready: {child.message}".removesuffix(": ") for child in unready]
+        return Verdict(Outcome.WAITING, "Progressing", listing(reasons)) if reasons else None
+
+    def _apply(self, leaf: AnyStep, is_inner: bool) -> list[Child]:
+        try:
+            children = self._carry_out(leaf, leaf.render(self._context) if leaf.render else None)
+        except Exception as error:
+            if is_inner and leaf.failure and not isinstance(error, Wait):
+                words = verdict_for(error, self._space.journal.redactor).message
+                self._space.journal.event(leaf.failure, words, warning=True)
+            raise
         self._reached.add(leaf.name)
         return children
 
-    def _render(self, leaf: AnyStep) -> list[manifests.Wanted]:
-        space = self._space
-        rendered = leaf.render(self._context) if leaf.render else None
-        wanted = []
-        for manifest in [rendered] if isinstance(rendered, dict) else rendered or []:
-            manifests.learn_secrets(space.journal.redactor, space.provider, manifest)
-            one = manifests.prepare(
-                manifest, leaf.name, space.resource, space.provider, space.client().discovery
-            )
-            if one.ref.key in self._rendered:
-                raise Stall(f"{one.ref} is rendered twice")
-            self._rendered.add(one.ref.key)
-            wanted.append(one)
-        return wanted
+    def _carry_out(self, leaf: AnyStep, rendered: Rendered) -> list[Child]:
+        # Rendered in full first, so that a hook that fails halfway has written nothing.
+        results = [self._executor.carry_out(intent, leaf) for intent in list(intents_in(rendered))]
+        for child, _ in results:
+            if leaf.observe:
+                leaf.observe(self._context, child)
+        return _children(results)
+
+    def _run_delete_hook(self, leaf: AnyStep) -> Verdict | None:
+        def work() -> Verdict | None:
+            assert leaf.delete
+            return _still_there(self._carry_out(leaf, leaf.delete(self._context)))
+
+        return self._caught(work, f"Step {leaf.name}", "ModuleDeleteError")
+
+    def _unhandled(self) -> list[InventoryItem]:
+        return [item for item in self._space.inventory.items() if item.ref.key not in self._executor.handled]
+
+    def survey(self) -> None:
+        """Show the drift of the children that no step has handled."""
+        for item in self._unhandled():
+            # It only adds detail, so its failure must not hide the step's verdict.
+            with suppress(ClusterError):
+                if self._is_pruned(item):
+                    survey(self._space, item)
+
+    def _is_pruned(self, item: InventoryItem) -> bool:
+        owns = self._space.provider.owned(item.type)
+        return owns is None or owns.pruned
+
+    def _prune(self) -> Verdict | None:
+        items = [item for item in self._unhandled() if item.scope not in self._failed_scopes - {""}]
+        for item in items:
+            if not self._is_pruned(item):
+                removal.forget_if_gone(self._space, item)
+        rows = [
+            row
+            for key, row in self._executor.resources.rows.items()
+            if key not in self._executor.handled and row.claim["scope"] not in self._failed_scopes - {""}
+        ]
+        return self._remove(
+            "prune", list(filter(self._is_pruned, items)), rows, "it is no longer wanted", "ReconcileError"
+        )
+
+    def _remove(
+        self, name: str, items: Sequence[InventoryItem], rows: Sequence[Resource], why: str, event: str
+    ) -> Verdict | None:
+        """The newest first, which undoes the order of creation."""
+        space, executor = self._space, self._executor
+
+        def work() -> Verdict | None:
+            results = [executor.guarded(i.ref, partial(removal.remove, space, i, why)) for i in reversed(items)]
+            results += [executor.guarded(ref_of(row), partial(executor.resources.remove, row, why)) for row in rows]
+            remaining = _still_there(_children(results))
+            return remaining if space.may_write else None
+
+        return self._timed(name, partial(self._caught, work, f"Step {name}", event)) if items or rows else None
+
+
+def _children(results: Sequence[Result]) -> list[Child]:
+    if failures := [(child.ref, error) for child, error in results if error]:
+        raise ObjectsFailed(failures)
+    return [child for child, _ in results]
+
+
+def _still_there(children: Sequence[Child]) -> Verdict | None:
+    remaining = [f"{child.ref} is {child.message}" for child in children if not child.ready]
+    return Verdict(Outcome.BLOCKED, "RemovalBlocked", listing(remaining)) if remaining else None

@@ -17,15 +17,11 @@ def register(name: str, endpoint: Endpoint, *, may_repoint: bool = False) -> Clu
         raise BadRequest(f"A cluster's name {error}.") from None
     reading = health.read_health(ClusterClient(endpoint))
     with transaction.atomic():
-        twin = (
-            Cluster.objects.exclude(name=name).exclude(identity="").filter(identity=reading.identity).first()
-        )
+        twin = Cluster.objects.exclude(name=name).exclude(identity="").filter(identity=reading.identity).first()
         if twin:
             # Each entry has its own inventory, so two of them could both own one object.
             raise Conflict(f"{endpoint.server} is already registered as {twin}.")
-        cluster = Cluster.objects.select_for_update(no_key=True).filter(name=name).first() or Cluster(
-            name=name
-        )
+        cluster = Cluster.objects.select_for_update(no_key=True).filter(name=name).first() or Cluster(name=name)
         if cluster.pk and not _is_same_cluster(cluster, endpoint, reading):
             if cluster.resources.exists() and not may_repoint:
                 raise Conflict(

@@ -1,28 +1,47 @@
 """What we keep of a live object: enough to judge it, and none of its content."""
 
-from typing import TypedDict
-
 from controlplane.documents.values import Object, storable
 from controlplane.engine import kstatus, managed_fields
 from controlplane.kinds.context import HealthState
+from controlplane.kinds.predicates import Facts, Predicate, any_change
 from controlplane.store.installation import identity
 
 
-class Sighting(TypedDict):
+class Glimpse(Facts):
+    """Of an object that is not ours."""
+
     uid: str
     resourceVersion: str
+    terminating: bool
+
+
+class Sighting(Glimpse):
+    """Of a child."""
+
     fingerprint: str
     health: HealthState
     message: str
     status: Object
 
 
+def glimpse_of(live: Object) -> Glimpse:
+    metadata, digest = live["metadata"], identity().digest
+    return {
+        "uid": metadata["uid"],
+        # A dry run's answer has none.
+        "resourceVersion": metadata.get("resourceVersion", ""),
+        "terminating": "deletionTimestamp" in metadata,
+        "generation": metadata.get("generation", 0),
+        "labels": {key: digest(value)[:12] for key, value in metadata.get("labels", {}).items()},
+        "annotations": {key: digest(value)[:12] for key, value in metadata.get("annotations", {}).items()},
+    }
+
+
 def sighting_of(live: Object) -> Sighting:
     health, message = kstatus.health_of(live)
     status = live.get("status")
     return {
-        "uid": live["metadata"]["uid"],
-        "resourceVersion": live["metadata"]["resourceVersion"],
+        **glimpse_of(live),
         "fingerprint": identity().digest(managed_fields.our_fields(live)),
         "health": health,
         "message": storable(message),
@@ -30,8 +49,20 @@ def sighting_of(live: Object) -> Sighting:
     }
 
 
-def matters(before: Sighting | None, after: Sighting | None) -> bool:
-    """Whether a pass could come to another result. A new resourceVersion alone does not count."""
+def _judged(sighting: Sighting) -> tuple[object, ...]:
+    return sighting["fingerprint"], sighting["health"], sighting["message"], sighting["status"]
+
+
+def changed_for(when: Predicate, before: Glimpse | None, after: Glimpse | None) -> bool:
     if before is None or after is None:
         return before is not after
-    return {**before, "resourceVersion": ""} != {**after, "resourceVersion": ""}
+    if (before["uid"], before["terminating"]) != (after["uid"], after["terminating"]):
+        return True
+    return before["resourceVersion"] != after["resourceVersion"] and when.holds(before, after)
+
+
+def matters(before: Sighting | None, after: Sighting | None, when: Predicate | None = None) -> bool:
+    """Whether a child's change deserves a pass: by the kind's predicate, or if a pass would judge it otherwise."""
+    if when is None and before and after:
+        return before["uid"] != after["uid"] or _judged(before) != _judged(after)
+    return changed_for(when or any_change, before, after)

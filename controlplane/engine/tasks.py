@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from celery.signals import setup_logging, worker_shutting_down
+from celery.signals import setup_logging, worker_ready, worker_shutting_down
 from django.conf import settings
 
 from controlplane.celery_app import app
-from controlplane.engine import batches, health, leases
-from controlplane.engine.watching import holder, upkeep
+from controlplane.engine import batches, health, leases, plugins
+from controlplane.engine.watching import holder, polling, upkeep
 from controlplane.store import queue, wakeups
 
 
@@ -38,9 +38,20 @@ def sweep() -> None:
         wakeups.wake_prober(cluster_id)
 
 
+@app.task(name="poll")
+def poll() -> None:
+    polling.poll_unwatched()
+
+
 @app.task(name="tidy")
 def tidy() -> None:
-    upkeep.match_watches_to_inventory()
+    upkeep.match_watches_to_need()
+    plugins.mark_affected()
+
+
+@worker_ready.connect
+def tidy_on_start(**signal_arguments: Any) -> None:
+    tidy.delay()
 
 
 @worker_shutting_down.connect

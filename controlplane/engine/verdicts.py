@@ -1,22 +1,25 @@
 """How a pass ended, and when the next one is owed."""
 
+import math
 import random
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import structlog
-from django.db import Error as DatabaseError
+from django.db import InterfaceError, OperationalError
 
 from controlplane.clusters.errors import ApiError, ClusterError, UnknownKind, Unreachable
 from controlplane.clusters.references import ObjectRef
-from controlplane.engine.redaction import Redactor
+from controlplane.documents.redaction import Redactor
 from controlplane.kinds.signals import Stall, Wait
 
 log = structlog.get_logger(__name__)
 
 MOST_NAMED = 5
+# Nothing tells us when a CRD is installed, and asking is cheap.
+MISSING_KIND_SECONDS = 10
 
 
 class Outcome(StrEnum):
@@ -46,14 +49,22 @@ class Verdict:
     reason: str
     message: str
     not_before: float = 0
+    not_after: float = math.inf
 
     @property
     def is_retried(self) -> bool:
         return self.outcome in BACKOFF
 
+    @property
+    def is_failure(self) -> bool:
+        return self.outcome in (Outcome.FAILED, Outcome.STALLED)
+
+    def within(self, place: str) -> "Verdict":
+        return replace(self, message=f"{place}: {self.message}")
+
     def retry_delay(self, earlier_failures: int) -> float:
         first, longest = BACKOFF[self.outcome]
-        delay = min(first * 2.0 ** min(earlier_failures, 20), longest)
+        delay = min(first * 2.0 ** min(earlier_failures, 20), longest, self.not_after)
         return max(delay * random.uniform(0.75, 1), self.not_before)
 
 
@@ -71,7 +82,7 @@ def listing(sentences: Sequence[str]) -> str:
 
 def verdict_for(error: Exception, redactor: Redactor) -> Verdict:
     match error:
-        case DatabaseError():
+        case OperationalError() | InterfaceError():
             # Nothing can be stored now. The lease lapses, and the pass is run again.
             raise error
         case ObjectsFailed():
@@ -83,7 +94,7 @@ def verdict_for(error: Exception, redactor: Redactor) -> Verdict:
         case Unreachable():
             return Verdict(Outcome.UNKNOWN, f"Cluster{error.reason}", str(error))
         case UnknownKind():
-            return Verdict(Outcome.FAILED, "KindNotServed", str(error))
+            return Verdict(Outcome.FAILED, "KindNotServed", str(error), not_after=MISSING_KIND_SECONDS)
         case ApiError() if error.is_about_content:
             return Verdict(Outcome.STALLED, "InvalidObject", str(error))
         case ClusterError():
@@ -93,8 +104,13 @@ def verdict_for(error: Exception, redactor: Redactor) -> Verdict:
 
 
 def _combined(error: ObjectsFailed, redactor: Redactor) -> Verdict:
-    """Stalled only if every failure is: while one may pass by itself, retries stay quick."""
-    verdicts = [(ref, verdict_for(cause, redactor)) for ref, cause in error.failures]
-    lead = min((verdict for _, verdict in verdicts), key=lambda verdict: verdict.outcome == Outcome.STALLED)
-    named = [v.message if v.message.startswith(str(ref)) else f"{ref}: {v.message}" for ref, v in verdicts]
-    return Verdict(lead.outcome, lead.reason, listing(named), max(v.not_before for _, v in verdicts))
+    verdicts = [(str(ref), verdict_for(cause, redactor)) for ref, cause in error.failures]
+    return combined([v if v.message.startswith(name) else v.within(name) for name, v in verdicts])
+
+
+def combined(verdicts: Sequence[Verdict]) -> Verdict:
+    """Stalled only if no failure may pass by itself; while one may, retries stay quick."""
+    order = [Outcome.UNKNOWN, Outcome.FAILED, Outcome.STALLED, Outcome.BLOCKED, Outcome.WAITING]
+    ranked = sorted(verdicts, key=lambda verdict: order.index(verdict.outcome))
+    message = listing([verdict.message for verdict in ranked])
+    return replace(ranked[0], message=message, not_before=max(verdict.not_before for verdict in ranked))

@@ -1,68 +1,122 @@
-"""Everything that the parts of one pass share."""
+"""Everything that the parts of one pass share. A plan is a pass with no lease, whose writes are dry runs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 from controlplane.clusters.client import ClusterClient
-from controlplane.clusters.errors import Unreachable
+from controlplane.clusters.errors import ApiError, ClusterError, UnknownKind, Unreachable
+from controlplane.clusters.models import Cluster
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.db import release_connection
 from controlplane.documents.values import Object
+from controlplane.engine import quirks
+from controlplane.engine.interests import Interests
 from controlplane.engine.inventory import Inventory
 from controlplane.engine.journal import Journal
 from controlplane.engine.leases import Lease
 from controlplane.engine.manifests import learn_secrets
+from controlplane.kinds.context import Context
 from controlplane.kinds.registry import AnyProvider
+from controlplane.kinds.signals import Stall
 from controlplane.store.models import Resource
 
 
 @dataclass
 class Workspace:
-    """Also the `Services` behind a step's Context."""
-
     resource: Resource
     provider: AnyProvider
-    lease: Lease
+    lease: Lease | None
     inventory: Inventory
+    interests: Interests
     journal: Journal
+    context: Context[Any, Any] = field(init=False)
     again_in: float | None = None
-    # What a paused pass would have written.
+    # The kind's own conditions, as set in this pass: whether each holds, its reason and its message.
+    conditions: dict[str, tuple[bool, str, str]] = field(default_factory=dict)
+    # What a paused pass would have written, and what another writer keeps us from healing.
     withheld: list[str] = field(default_factory=list)
+    contested: list[str] = field(default_factory=list)
+    # Another installation took one of our objects in this pass.
+    was_taken_over: bool = False
+    # False in a plan for which the user that the kind acts as has no rights yet.
+    impersonates: bool = True
+    _clusters: dict[str, Cluster] = field(default_factory=dict)
+    _routes: dict[tuple[str, ObjectType], bool | ClusterError] = field(default_factory=dict)
+
+    @property
+    def is_plan(self) -> bool:
+        return self.lease is None
 
     @property
     def may_write(self) -> bool:
-        return self.resource.pause is None
+        """A plan shows what resuming would do."""
+        return self.is_plan or self.resource.pause is None
 
-    def require_cluster(self) -> None:
-        cluster = self.resource.cluster
+    def cluster(self, name: str = "") -> Cluster:
+        """Raises Unreachable at once if it is known to be down."""
+        if name and name not in self._clusters:
+            if (found := Cluster.objects.filter(name=name).first()) is None:
+                raise Stall(f"no cluster is registered as {name!r}", "ClusterNotRegistered")
+            self._clusters[name] = found
+        cluster = self._clusters[name] if name else self.resource.cluster
         if cluster.is_down:
             raise Unreachable(cluster.health_message, cluster.health)
+        return cluster
 
-    def client(self) -> ClusterClient:
+    @cached_property
+    def _user(self) -> str:
+        return self.provider.acts_as(self.context) if self.provider.acts_as and self.impersonates else ""
+
+    def client(self, cluster: str = "") -> ClusterClient:
         """Fetch it anew for each request, so that no database connection waits on a slow cluster."""
-        self.require_cluster()
+        client = self.cluster(cluster).client()
         release_connection()
-        return self.resource.cluster.client()
+        return client.variant(user=self._user, dry_run=self.is_plan)
 
-    def writer(self) -> ClusterClient:
+    def writer(self, cluster: str = "") -> ClusterClient:
         """The client, after checking that this pass may still write."""
-        self.lease.permit_write()
-        return self.client()
+        if self.lease:
+            self.lease.permit_write()
+        return self.client(cluster)
+
+    def is_namespaced(self, ref: ObjectRef) -> bool:
+        """Asked once per kind and pass, even if the answer is an error."""
+        key = ref.cluster, ref.type
+        if key not in self._routes:
+            try:
+                self._routes[key] = self.client(ref.cluster).discovery.route(ref.type).namespaced
+            except (UnknownKind, ApiError) as error:
+                self._routes[key] = error
+        if isinstance(answer := self._routes[key], ClusterError):
+            raise answer.with_traceback(None)
+        return answer
 
     def read(self, ref: ObjectRef) -> Object | None:
-        if live := self.client().get(ref):
+        try:
+            live = self.client(ref.cluster).get(ref)
+        except ApiError as error:
+            if not (error.code == 403 and self._user and self._namespace_is_gone(ref)):
+                raise
+            return None
+        if live:
             learn_secrets(self.journal.redactor, self.provider, live)
         return live
 
-    def find(self, object_type: ObjectType, namespace: str, selector: str) -> list[Object]:
-        found = [
-            live for page in self.client().pages(object_type, namespace, selector) for live in page["items"]
-        ]
-        for live in found:
-            learn_secrets(self.journal.redactor, self.provider, live)
-        return found
+    def read_and_follow(self, ref: ObjectRef) -> Object | None:
+        """Also bring a pass when the object changes."""
+        cluster = self.cluster(ref.cluster)
+        found = self.interests.follow(cluster.pk, ref, "", lambda: list(filter(None, [self.read(ref)])))
+        return found[0] if found else None
 
-    def event(self, reason: str, message: str, warning: bool) -> None:
-        self.journal.event(reason, message, warning)
+    def _namespace_is_gone(self, ref: ObjectRef) -> bool:
+        """The impersonated user's rights go with the namespace, so only the installation can tell."""
+        namespace = ObjectRef(quirks.NAMESPACE, "", ref.namespace)
+        return bool(ref.namespace) and self.cluster(ref.cluster).client().get(namespace) is None
+
+    def reason_to_release(self, scope: str, live: Object) -> str | None:
+        """The kind's own say on letting go of a child that was rendered under this key."""
+        return self.provider.releases(replace(self.context, item=scope), live) if self.provider.releases else None
 
     def call_again(self, seconds: float) -> None:
         self.again_in = seconds if self.again_in is None else min(self.again_in, seconds)

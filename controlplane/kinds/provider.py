@@ -1,13 +1,16 @@
-"""The declaration of a kind: its schema, what it owns, and its ordered steps."""
+"""The declaration of a kind: its schema, what it owns and watches, and its ordered steps."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Generic
 
-from controlplane.clusters.references import ObjectType
+from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.documents import names
 from controlplane.documents.values import Object
 from controlplane.kinds.context import Child, Context, Parent, SpecT, StatusT
+from controlplane.kinds.declarations import ANYTHING, Action, Kind, Needs, Owns, Simulator, Watches
+from controlplane.kinds.intents import Rendered
+from controlplane.kinds.predicates import Predicate, any_change
 from controlplane.kinds.schema import Model
 from controlplane.kinds.signals import FieldError
 
@@ -15,57 +18,27 @@ ENGINE_STATUS_FIELDS = frozenset({"conditions", "observedGeneration"})
 
 
 @dataclass(frozen=True)
-class Column:
-    """A value shown in lists, by its dotted path in the resource, such as `spec.replicas`."""
-
-    name: str
-    path: str
-
-
-@dataclass(frozen=True)
-class Owns(ObjectType):
-    """A kind that steps may render, with the dotted paths of any secret values in it."""
-
-    sensitive: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Kind(Generic[SpecT, StatusT]):
-    """`immutable` and `generated` are dotted paths in the spec.
-
-    A generated field that an update leaves out keeps its stored value instead of being defaulted anew.
-    """
-
-    group: str
-    version: str
-    name: str
-    plural: str
-    spec: type[SpecT]
-    status: type[StatusT]
-    namespaced: bool = True
-    columns: Sequence[Column] = ()
-    immutable: Sequence[str] = ()
-    generated: Sequence[str] = ()
-
-    @property
-    def api_version(self) -> str:
-        return f"{self.group}/{self.version}"
-
-
-@dataclass(frozen=True)
 class Step(Generic[SpecT, StatusT]):
-    """A leaf that renders children, or a group of sub-steps. docs/kinds.md describes each hook."""
+    """A leaf that renders children, or a group of sub-steps. docs/kinds.md describes each field."""
 
     name: str
     _: KW_ONLY
     steps: Sequence["Step[SpecT, StatusT]"] = ()
-    render: Callable[[Context[SpecT, StatusT]], Object | Iterable[Object] | None] | None = None
+    render: Callable[[Context[SpecT, StatusT]], Rendered] | None = None
     observe: Callable[[Context[SpecT, StatusT], Child], None] | None = None
     ready: Callable[[Context[SpecT, StatusT], Child], bool] | None = None
-    delete: Callable[[Context[SpecT, StatusT]], None] | None = None
+    delete: Callable[[Context[SpecT, StatusT]], Rendered] | None = None
     default: Callable[[Parent[SpecT]], None] | None = None
     validate_create: Callable[[Parent[SpecT]], Iterable[FieldError]] | None = None
     validate_update: Callable[[Parent[SpecT], Parent[SpecT]], Iterable[FieldError]] | None = None
+    validate: Callable[[Parent[SpecT]], Iterable[FieldError]] | None = None
+    yields_to_others: bool = False
+    created_event: str = ""
+    failure: str = ""
+    # For top-level steps only.
+    each: Callable[[Context[SpecT, StatusT]], Iterable[str]] | None = None
+    finish: Callable[[Context[SpecT, StatusT], str | None], None] | None = None
+    gates: bool = True
 
     def walk(self) -> Iterator["Step[SpecT, StatusT]"]:
         """This step, then its sub-steps, in order."""
@@ -76,22 +49,45 @@ class Step(Generic[SpecT, StatusT]):
 
 @dataclass(frozen=True, kw_only=True)
 class Provider(Generic[SpecT, StatusT]):
-    """`agent` is the source of events. `finalizer` is on each resource from its creation until clean-up."""
+    """docs/kinds.md describes each field."""
 
     agent: str
     parent: Kind[SpecT, StatusT]
     steps: Sequence[Step[SpecT, StatusT]]
     owns: Sequence[Owns] = ()
+    watches: Sequence[Watches] = ()
+    when: Predicate = any_change
     finalizer: str | None = None
+    reaches_cluster: bool = False
+    adopts: Callable[[Context[SpecT, StatusT], Object], bool] | None = None
+    releases: Callable[[Context[SpecT, StatusT], Object], str | None] | None = None
+    needs: Callable[[Parent[SpecT]], Iterable[Needs]] | None = None
+    declares: Callable[[Parent[SpecT]], Iterable[ObjectRef]] | None = None
+    acts_as: Callable[[Parent[SpecT]], str] | None = None
+    when_forbidden: str = ""
+    actions: Sequence[Action] = ()
+    simulators: Sequence[Simulator] = ()
     example: Object | None = None
 
     def __post_init__(self) -> None:
         if problems := list(self._problems()):
             raise ValueError(f"provider {self.agent}: {'; '.join(problems)}")
 
+    @property
+    def is_confined(self) -> bool:
+        """Whether a resource's children all lie in its own namespace."""
+        return self.parent.namespaced and not self.reaches_cluster
+
     def walk(self) -> Iterator[Step[SpecT, StatusT]]:
         for step in self.steps:
             yield from step.walk()
+
+    def owned(self, object_type: ObjectType) -> Owns | None:
+        declared = (owns for owns in self.owns if owns.group_kind == object_type.group_kind)
+        return next(declared, ANYTHING if ANYTHING in self.owns else None)
+
+    def watched(self, object_type: ObjectType) -> Watches | None:
+        return next((watch for watch in self.watches if watch.group_kind == object_type.group_kind), None)
 
     def _problems(self) -> Iterator[str]:
         kind = self.parent
@@ -116,3 +112,6 @@ class Provider(Generic[SpecT, StatusT]):
         step_names = [step.name for step in self.walk()]
         if len(set(step_names)) < len(step_names):
             yield "step names must be unique"
+        inner = [sub for step in self.walk() for sub in step.steps]
+        if any(step.each or step.finish or not step.gates for step in inner):
+            yield "each, finish and gates are for top-level steps"

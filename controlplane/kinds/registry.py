@@ -6,22 +6,25 @@ from typing import Any
 
 import structlog
 
-from controlplane.kinds.provider import Provider
+from controlplane.kinds.provider import Provider, Step
 
 log = structlog.get_logger(__name__)
 
 ENTRY_POINT_GROUP = "controlplane.providers"
 AnyProvider = Provider[Any, Any]
+AnyStep = Step[Any, Any]
 
 
 class Registry:
     def __init__(self) -> None:
         self._providers: dict[tuple[str, str], AnyProvider] = {}
+        self.failures: list[str] = []
 
     def add(self, provider: AnyProvider) -> None:
         kind = provider.parent
-        if self.get(kind.group, kind.name) or self.by_plural(kind.group, kind.plural):
-            raise ValueError(f"{kind.name} in {kind.group} is already provided")
+        # People name a kind without its group, as in a bundle's dependsOn.
+        if self.by_name(kind.name) or self.by_plural(kind.group, kind.plural):
+            raise ValueError(f"a kind named {kind.name} or {kind.plural} is already provided")
         self._providers[kind.group, kind.name] = provider
 
     def remove(self, provider: AnyProvider) -> None:
@@ -29,6 +32,9 @@ class Registry:
 
     def get(self, group: str, kind: str) -> AnyProvider | None:
         return self._providers.get((group, kind))
+
+    def by_name(self, kind: str) -> AnyProvider | None:
+        return next((provider for provider in self.all() if provider.parent.name == kind), None)
 
     def by_plural(self, group: str, plural: str) -> AnyProvider | None:
         return next((p for p in self.all() if (p.parent.group, p.parent.plural) == (group, plural)), None)
@@ -43,7 +49,8 @@ def installed() -> Registry:
     for entry_point in entry_points(group=ENTRY_POINT_GROUP):
         try:
             registry.add(entry_point.load())
-        except Exception:
+        except Exception as error:
             # One broken plug-in must not take the other kinds down.
             log.exception("cannot load provider", entry_point=entry_point.value)
+            registry.failures.append(f"{entry_point.value} failed to load ({type(error).__name__})")
     return registry

@@ -1,11 +1,15 @@
 """Building blocks for a kind's spec and status."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from controlplane.documents import names
+from controlplane.documents.durations import seconds_in
+from controlplane.documents.paths import parse_path
+from controlplane.documents.selectors import Requirement
 from controlplane.documents.values import Object
 
 DnsLabel = Annotated[str, AfterValidator(names.dns_label)]
@@ -13,6 +17,18 @@ DnsSubdomain = Annotated[str, AfterValidator(names.dns_subdomain)]
 LabelKey = Annotated[str, AfterValidator(names.label_key)]
 LabelValue = Annotated[str, AfterValidator(names.label_value)]
 Labels = dict[LabelKey, LabelValue]
+
+
+def _checked_by(check: Callable[[str], object]) -> AfterValidator:
+    def validate(text: str) -> str:
+        check(text)
+        return text
+
+    return AfterValidator(validate)
+
+
+Duration = Annotated[str, _checked_by(seconds_in)]
+FieldPath = Annotated[str, _checked_by(parse_path)]
 
 
 class Model(BaseModel):
@@ -62,3 +78,9 @@ class SelectorRequirement(Model):
 class LabelSelector(Model):
     match_labels: Labels | None = Field(None, description="Labels that must all be present.")
     match_expressions: list[SelectorRequirement] | None = Field(None, description="Rules that must all hold.")
+
+    def as_query(self) -> str:
+        """In the form that `Context.find` takes."""
+        labels = [Requirement(key, "In", (value,)) for key, value in sorted((self.match_labels or {}).items())]
+        rules = [Requirement(r.key, r.operator, tuple(r.values or ())) for r in self.match_expressions or []]
+        return ",".join(map(str, labels + rules))

@@ -65,9 +65,7 @@ def _load(path: Path) -> ec.EllipticCurvePrivateKey:
     return key
 
 
-def _builder(
-    subject: str, issuer: str, key: ec.EllipticCurvePrivateKey, days: int
-) -> x509.CertificateBuilder:
+def _builder(subject: str, issuer: str, key: ec.EllipticCurvePrivateKey, days: int) -> x509.CertificateBuilder:
     now = datetime.now(UTC)
     return (
         x509.CertificateBuilder()

@@ -18,9 +18,7 @@ from controlplane.stack.supervisor import Service, Supervisor
 class Stack:
     """`DATABASE_URL` and `REDIS_URL` in the environment, and `kubeconfig`, each replace an embedded part."""
 
-    def __init__(
-        self, directory: Path, environment: Mapping[str, str], kubeconfig: Path | None = None
-    ) -> None:
+    def __init__(self, directory: Path, environment: Mapping[str, str], kubeconfig: Path | None = None) -> None:
         self.home = Home(directory)
         self.home.acquire()
         self.supervisor = Supervisor(self.home)

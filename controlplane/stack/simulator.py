@@ -1,4 +1,4 @@
-"""Stands in for the nodes that the sandbox lacks. No container ever runs."""
+"""Stands in for the nodes and controllers that the sandbox lacks. No container ever runs."""
 
 import threading
 from datetime import UTC, datetime
@@ -10,10 +10,13 @@ from controlplane.clusters.errors import ApiError
 from controlplane.clusters.following import Follower, Name
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.documents.values import Object, dig, timestamp
+from controlplane.kinds.declarations import Simulator
+from controlplane.kinds.registry import installed
 
 log = structlog.get_logger(__name__)
 
 POD = ObjectType("v1", "Pod")
+CLAIM = ObjectType("v1", "PersistentVolumeClaim")
 WATCH_SECONDS = 25
 
 
@@ -33,9 +36,7 @@ def pod_status(pod: Object) -> Object | None:
         phase, state = "Succeeded", {"terminated": {"exitCode": 0, "reason": "Completed", "finishedAt": now}}
     else:
         phase, state = "Running", {"running": {"startedAt": now}}
-    if dig(pod, "status", "phase") in (phase, "Succeeded", "Failed") and dig(
-        pod, "status", "containerStatuses"
-    ):
+    if dig(pod, "status", "phase") in (phase, "Succeeded", "Failed") and dig(pod, "status", "containerStatuses"):
         return None
     ready = phase == "Running"
     return {
@@ -56,32 +57,47 @@ def pod_status(pod: Object) -> Object | None:
     }
 
 
-class PodSimulator:
-    def __init__(self, client: ClusterClient) -> None:
+def claim_status(claim: Object) -> Object | None:
+    return None if dig(claim, "status", "phase") == "Bound" else {"phase": "Bound"}
+
+
+def simulators() -> list[Simulator]:
+    of_kinds = [simulator for provider in installed().all() for simulator in provider.simulators]
+    return [Simulator(POD, pod_status), Simulator(CLAIM, claim_status), *of_kinds]
+
+
+class Simulation:
+    """Reports the status that one simulator gives each object of its kind."""
+
+    def __init__(self, client: ClusterClient, simulator: Simulator) -> None:
         self._client = client
+        self._simulator = simulator
+        self._problem = ""
 
     def run(self, stop: threading.Event) -> None:
-        Follower(self._client, POD, self, WATCH_SECONDS).run(stop)
+        Follower(self._client, self._simulator.type, self, WATCH_SECONDS).run(stop)
 
     def changed(self, objects: dict[Name, Object | None]) -> None:
-        for pod in filter(None, objects.values()):
-            if status := pod_status(pod):
-                self._report(pod, status)
+        for live in filter(None, objects.values()):
+            if (status := self._simulator.status(live)) and status != live.get("status"):
+                self._report(live, status)
 
-    def _report(self, pod: Object, status: Object) -> None:
+    def _report(self, live: Object, status: Object) -> None:
         try:
-            patch = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
-            self._client.patch(ObjectRef.of(pod), patch, "status")
+            patch = {"metadata": {"uid": live["metadata"]["uid"]}, "status": status}
+            self._client.patch(ObjectRef.of(live), patch, "status")
         except ApiError as error:
             if error.code not in (404, 409, 422):
                 raise
-            log.info("the pod has moved on", pod=str(ObjectRef.of(pod)), answer=str(error))
+            log.info("the object has moved on", object=str(ObjectRef.of(live)), answer=str(error))
 
     def listed(self, names: set[Name]) -> None:
-        log.info("simulating pods", count=len(names))
+        log.info("simulating", kind=self._simulator.type.kind, count=len(names))
 
     def heard(self) -> None:
-        pass
+        self._problem = ""
 
     def failed(self, problem: str) -> None:
-        log.warning("cannot follow pods", problem=problem)
+        if problem != self._problem:
+            log.info("not simulating for now", kind=self._simulator.type.kind, why=problem)
+        self._problem = problem

@@ -98,9 +98,7 @@ def redis_service(home: Home) -> Service:
 
     def is_ready() -> bool:
         try:
-            with redis.Redis.from_url(
-                redis_url(home), socket_timeout=2, retry=Retry(NoBackoff(), 0)
-            ) as client:
+            with redis.Redis.from_url(redis_url(home), socket_timeout=2, retry=Retry(NoBackoff(), 0)) as client:
                 return bool(client.ping())
         except redis.RedisError:
             return False

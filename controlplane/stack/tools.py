@@ -43,9 +43,7 @@ def programs(packages: Sequence[str]) -> Path:
                 _install(packages, prefix)
                 finished.touch()
     except OSError as error:
-        raise StackError(
-            f"Cannot write to the cache {cache}: {error.strerror}. Set XDG_CACHE_HOME."
-        ) from None
+        raise StackError(f"Cannot write to the cache {cache}: {error.strerror}. Set XDG_CACHE_HOME.") from None
     finally:
         os.umask(umask)
     return prefix / "bin"

@@ -1,23 +1,31 @@
 """Defaults and validation: from a document as sent to the content that is stored."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
+from controlplane.clusters.errors import ClusterError
+from controlplane.clusters.models import Cluster
+from controlplane.clusters.references import ObjectRef
+from controlplane.documents.redaction import Redactor
 from controlplane.documents.values import Object, canonical, clone, dig, merge_patch
 from controlplane.kinds.context import Parent
-from controlplane.kinds.registry import AnyProvider
+from controlplane.kinds.declarations import Needs
+from controlplane.kinds.registry import AnyProvider, installed
 from controlplane.kinds.schema import DnsLabel, DnsSubdomain, LabelKey, Labels, Model
-from controlplane.kinds.signals import FieldError
+from controlplane.kinds.signals import FieldError, Stall
 from controlplane.store import annotations as steering
-from controlplane.store.errors import Invalid
+from controlplane.store.errors import Invalid, Unavailable
 from controlplane.store.models import Resource
+from controlplane.store.sealing import Vault
+from controlplane.store.targets import Target
 from controlplane.store.validation import overlaps, parse
 
 MAX_ANNOTATION_BYTES = 256 * 1024
 MAX_LABELS = 1000
+IMMUTABLE = "FieldValueForbidden"
 
 
 class Metadata(Model):
@@ -47,58 +55,99 @@ class Envelope(Model):
 
 @dataclass(frozen=True)
 class Content:
+    """What is stored: defaulted, valid and sealed."""
+
     labels: dict[str, str]
     annotations: dict[str, str]
     finalizers: list[str]
     spec: Object
+    # None leaves the stored ones as they are.
+    needs: list[Needs] | None = None
+
+    def as_bytes(self) -> bytes:
+        return canonical([self.labels, self.annotations, self.finalizers, self.spec])
 
 
-def parent_of(resource: Resource, provider: AnyProvider) -> Parent[Any]:
+def _reader(cluster: Cluster) -> Callable[[ObjectRef], Object | None]:
+    def read(ref: ObjectRef) -> Object | None:
+        try:
+            return cluster.client().get(ref)
+        except ClusterError as error:
+            raise Unavailable(f"Saving needs {ref}, which cannot be read: {error}") from None
+
+    return read
+
+
+def parent_of(resource: Resource, provider: AnyProvider, redactor: Redactor | None = None) -> Parent[Any]:
+    """A stored resource as hooks see it. The redactor learns its secrets."""
+    document = clone({"metadata": {"annotations": resource.annotations}, "spec": resource.spec})
+    if provider.parent.sensitive:
+        vault = Vault(provider.parent, resource.cluster.name, resource.namespace, resource.name, redactor)
+        if lost := vault.open(document):
+            raise Stall(f"The sealed value of {lost[0].field} is not in the database.", "SealedValueLost")
     return Parent(
         resource.cluster.name,
         resource.namespace,
         resource.name,
         dict(resource.labels),
-        dict(resource.annotations),
-        provider.parent.spec.from_document(clone(resource.spec)),
+        dig(document, "metadata", "annotations"),
+        provider.parent.spec.from_document(document["spec"]),
+        resource.status,
+        _reader(resource.cluster),
     )
 
 
-def admit(provider: AnyProvider, cluster: str, document: Object, stored: Resource | None) -> Content:
+def admit(target: Target, document: Object, stored: Resource | None) -> Content:
     """Raises Invalid with every bad field."""
+    provider = target.provider
     envelope, causes = parse(Envelope, document)
     metadata = envelope.metadata if envelope else Metadata()
     if not dig(document, "metadata", "name") and not overlaps("metadata.name", causes):
         causes.append(FieldError("metadata.name", "is required", "FieldValueRequired"))
     causes += check_annotations(metadata.annotations)
 
-    sent_spec = {} if document.get("spec") is None else document["spec"]
+    sent_spec = {} if document.get("spec") is None else clone(document["spec"])
     if stored:
         sent_spec = _with_generated_fields(provider, sent_spec, stored.spec)
+    vault = Vault(provider.parent, target.cluster.name, target.namespace, target.name)
+    causes += vault.open({"metadata": {"annotations": metadata.annotations}, "spec": sent_spec})
     spec, spec_causes = parse(provider.parent.spec, sent_spec, "spec")
     causes += spec_causes
-    draft = Parent[Any](
-        cluster, metadata.namespace, metadata.name, metadata.labels, metadata.annotations, spec
-    )
+    names = target.cluster.name, metadata.namespace, metadata.name
+    draft = Parent[Any](*names, metadata.labels, metadata.annotations, spec, {}, _reader(target.cluster))
     if spec is not None:
-        causes += [
-            cause for cause in _run_hooks(provider, draft, stored) if not overlaps(cause.field, causes)
-        ]
+        causes += [cause for cause in _run_hooks(provider, draft, stored) if not overlaps(cause.field, causes)]
+    needs = _needs(provider, draft, causes) if spec is not None and provider.needs else None
     if causes:
-        kind, name = provider.parent, str(dig(document, "metadata", "name") or "")[:253]
-        raise Invalid(f'{kind.name} "{name}"', causes, {"group": kind.group, "kind": kind.name, "name": name})
+        details = target.details | {"name": target.name[:253]}
+        raise Invalid(f'{target.kind} "{details["name"]}"', causes, details)
 
+    sealed: Object = {"metadata": {"annotations": draft.annotations}, "spec": draft.spec.to_document()}
+    vault.close(sealed)
     finalizers = _finalizers(provider, metadata.finalizers, stored)
-    return Content(draft.labels, draft.annotations, finalizers, draft.spec.to_document())
+    return Content(draft.labels, draft.annotations, finalizers, sealed["spec"], needs)
+
+
+def _needs(provider: AnyProvider, draft: Parent[Any], causes: list[FieldError]) -> list[Needs]:
+    """With namespaces as their kinds have them. Those that no resource could ever meet go to `causes`."""
+    needs = []
+    for need in provider.needs(draft) if provider.needs else []:
+        other = installed().by_name(need.kind)
+        if other is None:
+            kinds = ", ".join(provider.parent.name for provider in installed().all())
+            causes.append(FieldError(f"{need.field}.kind", f"must be one of {kinds}"))
+        elif other.parent.namespaced and not need.namespace:
+            causes.append(FieldError(f"{need.field}.namespace", f"is required for a {need.kind}"))
+        else:
+            needs.append(need if other.parent.namespaced else replace(need, namespace=""))
+    return needs
 
 
 def check_annotations(annotations: dict[str, str]) -> Iterator[FieldError]:
     yield from steering.check(annotations)
     if sum(len(key) + len(value.encode()) for key, value in annotations.items()) > MAX_ANNOTATION_BYTES:
         limit = f"{MAX_ANNOTATION_BYTES // 1024} KiB"
-        yield FieldError(
-            "metadata.annotations", f"together they must not exceed {limit}", "FieldValueTooLong"
-        )
+        yield FieldError("metadata.annotations", f"together they must not exceed {limit}", "FieldValueTooLong")
 
 
 def _with_generated_fields(provider: AnyProvider, spec: Any, stored: Object) -> Any:
@@ -116,16 +165,28 @@ def _run_hooks(provider: AnyProvider, draft: Parent[Any], stored: Resource | Non
     for step in provider.walk():
         if step.default:
             step.default(draft)
+    old = _previous(provider, stored)
     for step in provider.walk():
+        # What is on its way out must stay pausable even if the operator's rules have changed since.
+        if step.validate and not (stored and stored.deleted_at):
+            yield from step.validate(draft)
         if stored is None and step.validate_create:
             yield from step.validate_create(draft)
-        elif stored is not None and step.validate_update:
-            yield from step.validate_update(parent_of(stored, provider), draft)
-    if stored is not None:
-        spec = draft.spec.to_document()
+        if old and step.validate_update:
+            yield from step.validate_update(old, draft)
+    if old and provider.parent.immutable:
+        before, after = old.spec.to_document(), draft.spec.to_document()
         for path in provider.parent.immutable:
-            if canonical(dig(spec, *path.split("."))) != canonical(dig(stored.spec, *path.split("."))):
-                yield FieldError(f"spec.{path}", "cannot change after creation", "FieldValueForbidden")
+            if canonical(dig(before, *path.split("."))) != canonical(dig(after, *path.split("."))):
+                yield FieldError(f"spec.{path}", "cannot change after creation", IMMUTABLE)
+
+
+def _previous(provider: AnyProvider, stored: Resource | None) -> Parent[Any] | None:
+    """None also for a stored spec that no longer fits its kind, so that a new one can mend it."""
+    try:
+        return parent_of(stored, provider) if stored else None
+    except (ValidationError, Stall):
+        return None
 
 
 def _finalizers(provider: AnyProvider, sent: list[str] | None, stored: Resource | None) -> list[str]:

@@ -13,6 +13,7 @@ PAUSED_UNTIL = f"{PREFIX}paused-until"
 ADOPT = f"{PREFIX}adopt"
 CHANGE_CAUSE = "kubernetes.io/change-cause"
 
+ALL = (PAUSED, PAUSED_UNTIL, ADOPT)
 TAKEOVER = "takeover"
 
 

@@ -27,8 +27,6 @@ def by_fields(selector: str) -> Q:
         field, equals, value = term.replace("==", "=", 1).partition("=")
         column = _COLUMNS.get(field.removesuffix("!").strip())
         if not equals or column is None:
-            raise BadRequest(
-                f"fieldSelector: {term[:60]!r} must compare {' or '.join(_COLUMNS)} with = or !="
-            )
+            raise BadRequest(f"fieldSelector: {term[:60]!r} must compare {' or '.join(_COLUMNS)} with = or !=")
         matches &= Q((column, value.strip()), _negated=field.endswith("!"))
     return matches

@@ -48,6 +48,8 @@ class Resource(models.Model):
     group = models.TextField()
     version = models.TextField()
     kind = models.TextField()
+    # Kept so that the resource still has its URL if its plug-in is removed.
+    plural = models.TextField()
     # Byte order, so that lists and their pages sort as in Kubernetes whatever the database's locale.
     namespace = models.TextField(blank=True, db_collation="C")
     name = models.TextField(db_collation="C")
@@ -58,6 +60,12 @@ class Resource(models.Model):
     spec = JsonField(default=dict)
     status = JsonField(default=dict)
     state = models.CharField(max_length=20, choices=State)
+    memory = JsonField(default=dict)
+
+    # An owner that is gone has released it. No constraint, so that abandoning locks one resource only.
+    owner = models.ForeignKey("self", models.DO_NOTHING, null=True, db_constraint=False, related_name="owned")
+    # The owner's step and scope, and which manifest it saved as which revision.
+    claim = JsonField(default=dict)
 
     generation = models.PositiveBigIntegerField(default=1)
     revision = models.PositiveBigIntegerField(default=0)
@@ -67,9 +75,7 @@ class Resource(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(
-                "cluster", "group", "kind", "namespace", "name", name="one_resource_per_name"
-            )
+            models.UniqueConstraint("cluster", "group", "kind", "namespace", "name", name="one_resource_per_name")
         ]
 
     def __str__(self) -> str:
@@ -87,8 +93,42 @@ class Resource(models.Model):
     def pause(self) -> Pause | None:
         return pause_of(self.annotations)
 
+    @property
+    def is_ready(self) -> bool:
+        ready = self.condition("Ready")
+        return (ready.get("status"), ready.get("observedGeneration")) == ("True", self.generation)
+
     def condition(self, condition_type: str) -> Object:
         return next((c for c in self.status.get("conditions", []) if c["type"] == condition_type), {})
+
+
+class Dependency(models.Model):
+    """A `Needs` of a resource. It names what is needed, which may not exist yet."""
+
+    resource = models.ForeignKey(Resource, models.CASCADE, related_name="dependencies")
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
+    kind = models.TextField()
+    namespace = models.TextField(blank=True)
+    name = models.TextField()
+    field = models.TextField()
+    provided = models.BooleanField()
+
+    class Meta:
+        indexes = [models.Index(fields=["name", "namespace", "kind", "cluster"], name="dependents")]
+
+    def __str__(self) -> str:
+        return describe(self.kind, self.namespace, self.name)
+
+
+class SealedValue(models.Model):
+    """Kept as long as the revisions that refer to it."""
+
+    reference = models.TextField(primary_key=True)
+    scope = models.TextField()
+    encrypted = models.TextField()
+
+    def __str__(self) -> str:
+        return self.reference
 
 
 class Record(models.Model):
@@ -125,6 +165,7 @@ class Operation(models.TextChoices):
     CREATE = "create"
     UPDATE = "update"
     ROLLBACK = "rollback"
+    RESTORE = "restore"
     PAUSE = "pause"
     RESUME = "resume"
     DELETE = "delete"

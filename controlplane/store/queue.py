@@ -21,7 +21,11 @@ class Trigger(StrEnum):
     DELETE = "delete"
     PAUSE = "pause"
     REQUEST = "request"
+    TRANSFER = "transfer"
     CHILD = "child"
+    WATCHED = "watched"
+    RESOURCE = "resource"
+    PROVIDER = "provider"
     CLUSTER = "cluster"
     RESYNC = "resync"
     DEEP_RESYNC = "deep-resync"
@@ -31,9 +35,9 @@ class Trigger(StrEnum):
     @property
     def priority(self) -> int:
         """Lower goes first: people, then the cluster's own changes, then housekeeping."""
-        if self in (Trigger.EDIT, Trigger.DELETE, Trigger.PAUSE, Trigger.REQUEST):
+        if self in (Trigger.EDIT, Trigger.DELETE, Trigger.PAUSE, Trigger.REQUEST, Trigger.TRANSFER):
             return 0
-        return 1 if self in (Trigger.CHILD, Trigger.TIMER) else 2
+        return 1 if self in (Trigger.CHILD, Trigger.WATCHED, Trigger.RESOURCE, Trigger.TIMER) else 2
 
 
 # Work that is due keeps its place in line. A mark overrides a timer, and with it the timer's priority.
@@ -47,6 +51,9 @@ _MARK = """
     )
     RETURNING cluster_id
 """
+# A resync never cuts a backoff short.
+_IDLE = "(due_at IS NULL OR (due_at > now() AND failures = 0)) AND lease IS NULL"
+_AGO = "now() - %(age)s * interval '1s'"
 
 
 def lock(resources: Collection[UUID]) -> None:
@@ -61,21 +68,24 @@ def mark_due(resources: Collection[UUID], trigger: Trigger) -> None:
         _mark("resource_id = ANY(%(ids)s)", trigger, ids=list(resources))
 
 
-def mark_cluster_due(cluster_id: int) -> None:
-    _mark("cluster_id = %(cluster)s", Trigger.CLUSTER, cluster=cluster_id)
+def mark_cluster_due(cluster_id: int, others: Collection[UUID]) -> None:
+    where = "cluster_id = %(cluster)s OR resource_id = ANY(%(ids)s)"
+    _mark(where, Trigger.CLUSTER, cluster=cluster_id, ids=list(others))
 
 
 def mark_resyncs(seconds: float, deep_seconds: float) -> None:
-    """Only idle resources: a resync never cuts a backoff short."""
-    idle = "(due_at IS NULL OR (due_at > now() AND failures = 0)) AND lease IS NULL"
-    _mark(f"{idle} AND verified_at < now() - %(age)s * interval '1s'", Trigger.DEEP_RESYNC, age=deep_seconds)
-    _mark(f"{idle} AND passed_at < now() - %(age)s * interval '1s'", Trigger.RESYNC, age=seconds)
+    _mark(f"{_IDLE} AND verified_at < {_AGO}", Trigger.DEEP_RESYNC, age=deep_seconds)
+    _mark(f"{_IDLE} AND passed_at < {_AGO}", Trigger.RESYNC, age=seconds)
+
+
+def mark_stale(resources: Collection[UUID], seconds: float) -> None:
+    """Those of the resources that have had no pass for so long."""
+    where = f"resource_id = ANY(%(ids)s) AND {_IDLE} AND passed_at < {_AGO}"
+    _mark(where, Trigger.RESYNC, ids=list(resources), age=seconds)
 
 
 def _mark(where: str, trigger: Trigger, **parameters: Any) -> None:
-    rows = query(
-        _MARK.format(where=where), {"trigger": trigger.value, "priority": trigger.priority, **parameters}
-    )
+    rows = query(_MARK.format(where=where), {"trigger": trigger.value, "priority": trigger.priority, **parameters})
     clusters = {cluster_id for (cluster_id,) in rows}
 
     def wake() -> None:

@@ -1,7 +1,6 @@
 """Every change to a Resource row passes here, whether a person or the engine made it."""
 
 from controlplane.db import query
-from controlplane.store import queue
 from controlplane.store.models import Resource, State, Work
 
 
@@ -44,6 +43,5 @@ def update(resource: Resource, *fields: str) -> None:
 
 
 def remove(resource: Resource) -> None:
-    """Takes the resource's work and inventory with it. The caller holds the row's lock."""
-    queue.lock([resource.pk])
-    Resource.objects.filter(pk=resource.pk).delete()
+    """Takes its work and inventory with it. The caller holds its lock and its Work row's."""
+    Resource.objects.filter(pk=resource.pk).only("pk").delete()

@@ -1,13 +1,15 @@
 """Which resource a request or a document means."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from django.db.models import QuerySet
 
 from controlplane.clusters.models import Cluster
 from controlplane.documents.values import Object, dig
+from controlplane.kinds.declarations import Kind
 from controlplane.kinds.registry import AnyProvider, installed
+from controlplane.kinds.schema import NoStatus
 from controlplane.kinds.signals import FieldError
 from controlplane.store.errors import BadRequest, Invalid, NotFound
 from controlplane.store.models import Resource, describe
@@ -50,9 +52,7 @@ class Target:
         return {"group": self.group, "kind": self.kind, "name": self.name}
 
     def rows(self) -> QuerySet[Resource]:
-        return self.cluster.resources.filter(
-            group=self.group, kind=self.kind, namespace=self.namespace, name=self.name
-        )
+        return self.cluster.resources.filter(group=self.group, kind=self.kind, namespace=self.namespace, name=self.name)
 
     def get(self) -> Resource:
         if resource := self.rows().first():
@@ -71,8 +71,25 @@ class Target:
         if not isinstance(metadata, dict):
             return document
         # kubectl likewise ignores a namespace on a cluster-scoped object.
-        namespace = (metadata.get("namespace") or self.namespace) if self.namespace else None
+        namespace = self.namespace if metadata.get("namespace") in (None, "") else metadata["namespace"]
+        namespace = namespace if self.namespace else None
         return document | {"metadata": metadata | {"namespace": namespace}}
+
+
+def orphaned_kind(group: str, plural: str) -> Kind[Any, Any] | None:
+    """What stored resources tell of a kind whose plug-in is gone, so that they can still be read and abandoned."""
+    row = Resource.objects.filter(group=group, plural=plural).only("version", "kind", "namespace").first()
+    if row is None:
+        return None
+    return Kind(
+        group=group,
+        version=row.version,
+        name=row.kind,
+        plural=plural,
+        namespaced=bool(row.namespace),
+        spec=NoStatus,
+        status=NoStatus,
+    )
 
 
 def _metadata_text(document: Object, key: str) -> str:
@@ -83,9 +100,7 @@ def _metadata_text(document: Object, key: str) -> str:
 
 def _provider_for(document: Object) -> AnyProvider:
     if missing := [key for key in ("apiVersion", "kind") if not document.get(key)]:
-        raise Invalid(
-            "The document", [FieldError(key, "is required", "FieldValueRequired") for key in missing]
-        )
+        raise Invalid("The document", [FieldError(key, "is required", "FieldValueRequired") for key in missing])
     kinds = {(p.parent.api_version, p.parent.name): p for p in installed().all()}
     api_version, kind = str(document["apiVersion"])[:300], str(document["kind"])[:100]
     if provider := kinds.get((api_version, kind)):

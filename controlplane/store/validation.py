@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -10,6 +11,7 @@ from pydantic_core import ErrorDetails
 from controlplane.documents.values import clone, field_path
 from controlplane.kinds.schema import Model
 from controlplane.kinds.signals import FieldError
+from controlplane.store.errors import MOST_CAUSES
 
 ModelT = TypeVar("ModelT", bound=Model)
 
@@ -33,7 +35,9 @@ def parse(model: type[ModelT], value: Any, *path: str) -> tuple[ModelT | None, l
     except ValidationError as invalid:
         errors = invalid.errors(include_url=False, include_input=False, include_context=False)
     known = _field_names(model)
-    causes = [_cause(error, path, known) for error in errors]
+    causes = [_cause(error, path, known) for error in errors[:MOST_CAUSES]]
+    if len(errors) > MOST_CAUSES:
+        return None, causes
     remainder = clone(value)
     for error in errors:
         _drop(remainder, error["loc"])
@@ -52,11 +56,10 @@ def overlaps(field: str, causes: Sequence[FieldError]) -> bool:
     return any(within(field, cause.field) or within(cause.field, field) for cause in causes)
 
 
+@cache
 def _field_names(model: type[Model]) -> set[str]:
     schema = model.model_json_schema()
-    return {
-        name for part in [schema, *schema.get("$defs", {}).values()] for name in part.get("properties", {})
-    }
+    return {name for part in [schema, *schema.get("$defs", {}).values()] for name in part.get("properties", {})}
 
 
 def _cause(error: ErrorDetails, path: Sequence[str], known: set[str]) -> FieldError:
@@ -71,9 +74,7 @@ def _cause(error: ErrorDetails, path: Sequence[str], known: set[str]) -> FieldEr
             message += " here; check its indentation"
         elif near := get_close_matches(str(location[-1]), known, n=1, cutoff=0.75):
             message += f"; did you mean {near[0]}?"
-    return FieldError(
-        field_path([*path, *location]), message, _REASONS.get(error["type"], "FieldValueInvalid")
-    )
+    return FieldError(field_path([*path, *location]), message, _REASONS.get(error["type"], "FieldValueInvalid"))
 
 
 def _drop(value: Any, location: Sequence[str | int]) -> None:

@@ -11,6 +11,7 @@ provider = Provider[BrokerSpec, BrokerStatus](
         version="v1",
         name="Broker",
         plural="brokers",
+        description="Runs the dispatcher and publisher of a stream-stack stream.",
         spec=BrokerSpec,
         status=BrokerStatus,
         generated=["uuid"],
@@ -20,6 +21,7 @@ provider = Provider[BrokerSpec, BrokerStatus](
             Column("Publishers", "status.publisher.workloadStatus.readyReplicas"),
         ],
     ),
+    reaches_cluster=True,
     finalizer="finalizer.stream-stack.tanx",
     owns=[
         Owns("v1", "ServiceAccount"),
@@ -42,9 +44,7 @@ provider = Provider[BrokerSpec, BrokerStatus](
             "dispatcher",
             default=schema.default_dispatcher,
             steps=[
-                Step(
-                    "dispatcher-svc", render=workloads.dispatcher_service, observe=workloads.observe_service
-                ),
+                Step("dispatcher-svc", render=workloads.dispatcher_service, observe=workloads.observe_service),
                 Step("dispatcher-dept", render=workloads.dispatcher, observe=workloads.observe_dispatcher),
             ],
         ),

@@ -89,9 +89,7 @@ def publisher(broker: Broker) -> Object:
         "env": [{"name": "NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}],
     }
     pod = {"hostname": _name(broker, "publisher")}
-    return _deployment(
-        broker, "publisher", broker.spec.publisher, [f"--BROKER={broker.name}"], container, pod
-    )
+    return _deployment(broker, "publisher", broker.spec.publisher, [f"--BROKER={broker.name}"], container, pod)
 
 
 def observe_service(broker: Broker, service: Child) -> None:

@@ -1,12 +1,18 @@
 """The sandbox as someone else sees it: for arranging, tampering and checking."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from urllib.parse import urlencode
 
 from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.endpoint import Endpoint
+from controlplane.clusters.errors import ClusterError
+from controlplane.clusters.following import name_of
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.documents.values import Object
-from controlplane.stack.simulator import POD, PodSimulator
+from controlplane.kinds.declarations import Simulator
+from controlplane.stack.simulator import POD, Simulation, simulators
+from reconcilers.testing.waiting import eventually
 
 MANAGER = "someone-else"
 
@@ -41,8 +47,30 @@ class Outsider:
 
     def start_pods(self, pods: list[Object] | None = None) -> None:
         """Report these pods, or all in the test's namespace, as the sandbox's simulator would."""
-        chosen = self.find(POD) if pods is None else pods
-        PodSimulator(self.client).changed({("", pod["metadata"]["name"]): pod for pod in chosen})
+        self._report(simulators()[0], self.find(POD) if pods is None else pods)
+
+    def simulate(self, object_types: Collection[ObjectType], namespace: str = "") -> None:
+        """Report the namespace's objects of these kinds as the sandbox's simulator would."""
+        for simulator in simulators():
+            if simulator.type in object_types:
+                self._report(simulator, self.find(simulator.type, namespace=namespace))
+
+    def install_definition(self, definition: Object) -> None:
+        """Apply a CRD and wait until its kind is served. It outlasts the test."""
+        self.client.apply(definition)
+        spec = definition["spec"]
+        served = ObjectType(f"{spec['group']}/{spec['versions'][0]['name']}", spec["names"]["kind"])
+
+        def is_served() -> bool:
+            with suppress(ClusterError):
+                self.find(served)
+                return True
+            return False
+
+        eventually(is_served)
+
+    def _report(self, simulator: Simulator, objects: list[Object]) -> None:
+        Simulation(self.client, simulator).changed({name_of(live): live for live in objects})
 
     def _path(self, object_type: ObjectType, namespace: str, name: str = "", subresource: str = "") -> str:
         path = self.client.discovery.route(object_type).path(namespace or self._namespace, name)

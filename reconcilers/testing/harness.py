@@ -1,6 +1,7 @@
 """Drives the real write path and engine from a test. Resources go in and come out as documents."""
 
 import secrets
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, Self, TypeVar
@@ -11,23 +12,28 @@ from django.contrib.auth.models import User
 from django.db import transaction
 
 from controlplane.clusters.endpoint import Endpoint
+from controlplane.clusters.references import ObjectType
 from controlplane.db import query
-from controlplane.documents.reading import read_object
+from controlplane.documents.reading import Document, read_object
 from controlplane.documents.values import Object
-from controlplane.engine import batches, history, leases
+from controlplane.engine import batches, history, leases, plans
+from controlplane.engine.applying import apply_all
 from controlplane.engine.models import Event, InventoryItem, Run, Watch
 from controlplane.engine.registration import register
 from controlplane.engine.watching import holder
 from controlplane.kinds.registry import AnyProvider, installed
+from controlplane.stack.simulator import POD
 from controlplane.store import queue, representation
 from controlplane.store.models import Installation, Resource, Work
+from controlplane.store.revisions import Author
 from controlplane.store.targets import Target
-from controlplane.store.writes import Author, changes
+from controlplane.store.writes import changes
 from reconcilers.testing.cluster import Outsider
 from reconcilers.testing.waiting import eventually
 
 T = TypeVar("T")
 
+QUIET_SECONDS = 0.3
 TESTER = Author("tester", "test", is_superuser=True)
 
 
@@ -40,9 +46,7 @@ class Harness(ExitStack[Any]):
         self._holder: holder.WatchHolder | None = None
 
     def __enter__(self) -> Self:
-        ours: list[Any] = [
-            model for model in apps.get_models() if model.__module__.startswith("controlplane.")
-        ]
+        ours: list[Any] = [model for model in apps.get_models() if model.__module__.startswith("controlplane.")]
         with transaction.atomic():
             for model in [LogEntry, User, *(model for model in ours if model is not Installation)]:
                 query(f"DELETE FROM {model._meta.db_table}")
@@ -53,9 +57,7 @@ class Harness(ExitStack[Any]):
         return self
 
     def create_namespace(self, name: str, labels: dict[str, str] | None = None) -> None:
-        self.cluster.create(
-            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
-        )
+        self.cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
 
     def install(self, provider: AnyProvider) -> None:
         """Serve a kind that has no entry point, for this test only."""
@@ -80,8 +82,13 @@ class Harness(ExitStack[Any]):
         with changes(TESTER) as batch:
             return representation.document(batch.apply(self.target(document), document).resource)
 
+    def plan(self, *resources: Object) -> list[Object]:
+        """What applying the resources together would do."""
+        documents = [Document(resource, f"document {n}") for n, resource in enumerate(resources, 1)]
+        return plans.plan(TESTER, lambda batch: apply_all(batch, self.entry, documents, self.namespace))
+
     def act(self, action: str, resource: Object, *arguments: Any) -> None:
-        """`patch`, `delete`, `pause`, `resume`, `rollback`, `reconcile` or `abandon`."""
+        """`patch`, `delete`, `pause`, `resume`, `rollback`, `restore`, `annotate`, `reconcile` or `abandon`."""
         with changes(TESTER) as batch:
             getattr(batch, action)(self.target(resource), *arguments)
 
@@ -100,16 +107,21 @@ class Harness(ExitStack[Any]):
         return history.run_documents(list(Run.objects.filter(resource_uid=_uid(resource)).order_by("id")))
 
     def children(self, resource: Object) -> list[Object]:
-        items = InventoryItem.objects.filter(owner=_uid(resource)).select_related("cluster").order_by("id")
-        return [history.child_document(item) for item in items]
+        row = Resource.objects.filter(pk=_uid(resource)).first()
+        return history.child_documents(row) if row else []
 
     def run_pass(self, resource: Object) -> None:
         """Exactly one pass, as a resync would run it, whatever backoff is pending."""
         queue.mark_due([_uid(resource)], queue.Trigger.RESYNC)
         Work.objects.filter(pk=_uid(resource)).update(priority=-1)
-        first, *others = leases.claim(self.entry.pk)
-        leases.give_back(others)
-        batches.run_batch(self.entry.pk, [first])
+
+        def claim() -> list[leases.Lease]:
+            # A watcher may hold the row for a moment, and a claim then passes over it.
+            batch = leases.claim(self.entry.pk)
+            leases.give_back([lease for lease in batch if str(lease.resource) != _uid(resource)])
+            return [lease for lease in batch if str(lease.resource) == _uid(resource)]
+
+        batches.run_batch(self.entry.pk, eventually(claim))
         holder.nudged.set()
 
     def run_due(self) -> None:
@@ -128,14 +140,28 @@ class Harness(ExitStack[Any]):
 
         return eventually(run_and_check, seconds)
 
+    def settle(self) -> None:
+        """Run passes until the watches are open and a moment goes by in which none comes due."""
+        quiet_since = time.monotonic()
+        while time.monotonic() - quiet_since < QUIET_SECONDS:
+            if leases.clusters_with_work() or not self._is_watching():
+                self.run_due()
+                quiet_since = time.monotonic()
+            time.sleep(0.02)
+
+    def _is_watching(self) -> bool:
+        return not self._holder or Watch.objects.live().count() == Watch.objects.filter(problem="").count()
+
     def until_ready(self, resource: Object) -> Object:
-        """Run passes and start pods until the resource is Ready and its children are watched."""
+        """Run passes and simulators until the resource is Ready and its children are watched."""
 
         def ready() -> Object:
-            self.cluster.start_pods()
+            owned = InventoryItem.objects.filter(owner=_uid(resource)).values_list("api_version", "kind", "namespace")
+            kinds = {POD, *(ObjectType(api_version, kind) for api_version, kind, _ in owned)}
+            for namespace in {self.namespace, *(namespace for _, kind, namespace in owned if namespace)}:
+                self.cluster.simulate(kinds, namespace)
             row = Resource.objects.select_related("work").get(pk=_uid(resource))
-            watched = Watch.objects.live().count() == Watch.objects.count() or not self._holder
-            settled = row.state == "Ready" and not row.work.triggers and watched
+            settled = row.state == "Ready" and not row.work.triggers and self._is_watching()
             return representation.document(row) if settled else {}
 
         try:

@@ -18,9 +18,7 @@ def routes(patterns=None, prefix="/"):
     for entry in get_resolver().url_patterns if patterns is None else patterns:
         text = re.sub(r"\(\?P<\w+>[^)]*\)|[$^?]", "", str(entry.pattern))
         text = re.sub(r"<[^>]+>", "1", re.sub(r"<uuid:\w+>", str(uuid.uuid4()), text))
-        yield from (
-            routes(entry.url_patterns, prefix + text) if isinstance(entry, URLResolver) else [prefix + text]
-        )
+        yield from (routes(entry.url_patterns, prefix + text) if isinstance(entry, URLResolver) else [prefix + text])
 
 
 @pytest.mark.parametrize("who", ["anonymous", "wrong token", "staff", "deactivated"])
@@ -28,9 +26,7 @@ def test_only_superusers_get_in(harness, who):
     user = User.objects.create_user("eve", is_staff=True, is_superuser=who == "deactivated")
     headers = {"host": "localhost"}
     if who != "anonymous":
-        headers["authorization"] = (
-            f"Bearer {'cp_wröng' if who == 'wrong token' else Token.issue(user, 'test')}"
-        )
+        headers["authorization"] = f"Bearer {'cp_wröng' if who == 'wrong token' else Token.issue(user, 'test')}"
     client = Client(headers=headers)
     if who in ("staff", "deactivated"):
         client.force_login(user)

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import DatabaseError, connection
 
+from api import paging
 from controlplane.documents.limits import MAX_BODY_BYTES
 from controlplane.documents.writing import to_yaml
 from controlplane.store.models import Resource, Revision, Work
@@ -202,9 +203,7 @@ def test_lists_filter_and_page(api):
     api("POST", f"{APPLY}?namespace=other", broker("a"))
 
     def names(path, **query):
-        return "".join(
-            item["metadata"]["name"] for item in api("GET", path, query_params=query).json()["items"]
-        )
+        return "".join(item["metadata"]["name"] for item in api("GET", path, query_params=query).json()["items"])
 
     assert names(f"{KIND}/brokers") == "abca"
     assert names(f"{KIND}/brokers", fieldSelector="metadata.namespace!=default") == "a"
@@ -244,3 +243,21 @@ def test_a_revision_cannot_be_changed(api):
     api("POST", BROKERS, broker())
     with pytest.raises(DatabaseError, match="cannot be changed"):
         Revision.objects.update(author="someone else")
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "code"),
+    [
+        ("POST", "/clusters/sandbox/apply", "a: 1\rb: 2\rc: [\r", 400),
+        ("POST", "/clusters/sandbox/apply", 'a: "x\N{LINE SEPARATOR}y"\nb: [\n', 400),
+        ("POST", "/clusters/sandbox/apply", "a: !%C0%80 x\n", 400),
+        ("POST", "/clusters/sandbox/apply", '{"a": [' + "[]," * 1_000_001 + "[]]}", 400),
+        ("POST", "/clusters/sandbox/apply", broker(metadata={"namespace": False}), 422),
+        ("POST", "/clusters/sandbox/apply", broker(**{f"field{n}": 1 for n in range(40_000)}), 422),
+        ("GET", "/history?" + "limit=1&" * 1001, "", 400),
+        ("GET", "/history?continue=" + paging.token_for(["0001-01-01T00:00:00+23:00", "run", 1]), "", 400),
+    ],
+    ids=range(8),
+)
+def test_odd_requests_are_refused(api, method, path, body, code):
+    assert api(method, path, body).status_code == code

@@ -23,9 +23,7 @@ def editor_text(response):
 
 def test_the_example_on_the_add_page_can_be_saved_as_it_is(browser):
     text = editor_text(browser.get(f"{LIST}add/?kind=Broker"))
-    response = browser.post(
-        f"{LIST}add/", {"cluster": "sandbox", "manifest": text, "message": "hello"}, follow=True
-    )
+    response = browser.post(f"{LIST}add/", {"cluster": "sandbox", "manifest": text, "message": "hello"}, follow=True)
     assert "Broker default/example created" in response.text
     revision = Revision.objects.get()
     assert (revision.author, revision.channel, revision.message) == ("ada", "admin", "hello")
@@ -83,9 +81,7 @@ def test_the_page_shows_status_children_events_and_history(browser, harness):
 
 
 def test_every_page_renders_and_keeps_text_as_text(browser, harness, api):
-    created = harness.apply(
-        broker(metadata={"annotations": {"kubernetes.io/change-cause": SCRIPT}}, uuid=SCRIPT)
-    )
+    created = harness.apply(broker(metadata={"annotations": {"kubernetes.io/change-cause": SCRIPT}}, uuid=SCRIPT))
     harness.run_due()
     harness.act("pause", created, SCRIPT)
     harness.run_due()

@@ -19,9 +19,7 @@ def test_every_form_of_selector():
     ]
 
 
-@pytest.mark.parametrize(
-    "text", ["a,", ",a", "a b", "a in b", "a in (b", "=b", "!a=b", "a=b=c", "a='b'", "a>1"]
-)
+@pytest.mark.parametrize("text", ["a,", ",a", "a b", "a in b", "a in (b", "=b", "!a=b", "a=b=c", "a='b'", "a>1"])
 def test_bad_selectors_are_refused(text):
     with pytest.raises(ValueError, match=r"cannot read|a key or value"):
         parse_selector(text)

@@ -52,10 +52,7 @@ def test_scalars_mean_what_they_mean_to_kubectl():
 
 
 def test_merges_and_an_unfinished_last_line_read_as_in_kubectl():
-    text = (
-        HEAD
-        + "a: &a {x: 1, z: 1}\nb: &b {x: 2, w: 2}\nspec:\n  <<: [*a, *b]\n  z: 3\n  last: |\n    no newline"
-    )
+    text = HEAD + "a: &a {x: 1, z: 1}\nb: &b {x: 2, w: 2}\nspec:\n  <<: [*a, *b]\n  z: 3\n  last: |\n    no newline"
     assert read_object(text)["spec"] == as_kubectl_reads(text)["spec"]
     assert read_object(text)["spec"] == {"x": 1, "z": 3, "w": 2, "last": "no newline\n"}
 
@@ -130,9 +127,7 @@ def test_ambiguous_or_broken_input_is_refused_with_its_place(text, expected):
         read_documents(text)
 
 
-@pytest.mark.parametrize(
-    "text", ["password: *hunter2\n", 'password: "hunter2\n', "password: !!int hunter2\n"]
-)
+@pytest.mark.parametrize("text", ["password: *hunter2\n", 'password: "hunter2\n', "password: !!int hunter2\n"])
 def test_a_refusal_quotes_no_value(text):
     with pytest.raises(UnreadableError) as refusal:
         read_documents(text)

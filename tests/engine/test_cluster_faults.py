@@ -63,9 +63,7 @@ def token_for(harness, account):
     harness.cluster.create(make(ACCOUNT, account))
     role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"}
     subject = {"kind": "ServiceAccount", "namespace": harness.namespace, "name": account}
-    harness.cluster.create(
-        make(CLUSTER_BINDING, f"{harness.namespace}-{account}", roleRef=role, subjects=[subject])
-    )
+    harness.cluster.create(make(CLUSTER_BINDING, f"{harness.namespace}-{account}", roleRef=role, subjects=[subject]))
     metadata = {"annotations": {"kubernetes.io/service-account.name": account}}
     harness.cluster.create(make(SECRET, account, metadata, type="kubernetes.io/service-account-token"))
     data = harness.until(lambda: harness.cluster.get(SECRET, account).get("data"))
@@ -93,12 +91,8 @@ def test_a_revoked_token_is_a_cluster_condition_and_a_new_one_works_at_once(harn
     assert harness.until(lambda: harness.cluster.get(CONFIG_MAP, "a"))
 
 
-@pytest.mark.parametrize(
-    "answer", [(404, {}, b"no such backend"), (200, {}, b"<html>"), (302, {"Location": "/"}, b"")]
-)
-def test_an_answer_that_is_not_the_api_servers_deletes_nothing_from_the_inventory(
-    harness, ready, proxy, answer
-):
+@pytest.mark.parametrize("answer", [(404, {}, b"no such backend"), (200, {}, b"<html>"), (302, {"Location": "/"}, b"")])
+def test_an_answer_that_is_not_the_api_servers_deletes_nothing_from_the_inventory(harness, ready, proxy, answer):
     proxy.intercept = lambda request: answer
     harness.act("delete", ready)
     harness.run_pass(ready)
@@ -106,9 +100,7 @@ def test_an_answer_that_is_not_the_api_servers_deletes_nothing_from_the_inventor
 
 
 def test_being_throttled_backs_the_whole_cluster_off(harness, ready, proxy):
-    proxy.intercept = lambda request: (
-        (429, {"Retry-After": 30}, b"slow down") if request.method == "PATCH" else None
-    )
+    proxy.intercept = lambda request: (429, {"Retry-After": 30}, b"slow down") if request.method == "PATCH" else None
     harness.apply(widget(config_map("a", key="2")))
     other = harness.apply(widget(config_map("b"), name="two"))
     proxy.requests.clear()

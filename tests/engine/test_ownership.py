@@ -7,7 +7,8 @@ from controlplane.clusters.errors import ApiError
 from controlplane.engine.models import InventoryItem
 from controlplane.store.errors import Forbidden
 from controlplane.store.models import Work
-from controlplane.store.writes import Author, changes
+from controlplane.store.revisions import Author
+from controlplane.store.writes import changes
 from reconcilers import Step
 from tests.support.objects import CLAIM, CLUSTER_BINDING, CONFIG_MAP, NAMESPACE, actions_of, config_map, make
 from tests.support.widgets import widget, widget_provider
@@ -128,9 +129,7 @@ def test_removed_labels_are_drift_not_absence(harness, widgets):
 
 def test_other_peoples_additions_are_not_drift(harness, widgets, proxy):
     ready = harness.until_ready(harness.apply(widget(config_map("a", key="1"))))
-    harness.cluster.patch(
-        CONFIG_MAP, "a", {"metadata": {"annotations": {"note": "x"}}, "data": {"more": "2"}}
-    )
+    harness.cluster.patch(CONFIG_MAP, "a", {"metadata": {"annotations": {"note": "x"}}, "data": {"more": "2"}})
     proxy.requests.clear()
     harness.act("reconcile", ready)
     harness.run_due()
@@ -251,3 +250,33 @@ def test_an_abandoned_object_can_be_adopted(harness, widgets):
     assert harness.condition(again)["reason"] == "Conflict"
     harness.until_ready(harness.apply(widget(config_map("a"), metadata=adopting())))
     assert [child["uid"] for child in harness.children(again)] == [uid]
+
+
+def test_a_labelled_namesake_is_not_ours_after_a_refused_recreation(harness, widgets, proxy):
+    resource = harness.until_ready(harness.apply(widget(config_map("a", key="ours"))))
+    labels = harness.cluster.get(CONFIG_MAP, "a")["metadata"]["labels"]
+    proxy.intercept = lambda request: (403, {}, b"") if request.method == "PATCH" else None
+    harness.cluster.delete(CONFIG_MAP, "a")
+    harness.until(lambda: harness.condition(resource)["status"] == "False")
+    theirs = harness.cluster.create(config_map("a", {"labels": labels}, key="theirs"))
+    proxy.intercept = lambda request: None
+    harness.until(lambda: harness.condition(resource)["reason"] == "Conflict")
+    assert harness.cluster.get(CONFIG_MAP, "a") == theirs
+
+
+def test_a_takeover_is_spent_once_it_is_done(harness, widgets):
+    elsewhere = {"labels": {"controlplane.internal/installation": "another"}}
+    harness.cluster.create(config_map("a", elsewhere))
+    takeover = {"annotations": {"controlplane.internal/adopt": "takeover"}}
+    resource = harness.until_ready(harness.apply(widget(config_map("a"), metadata=takeover)))
+    assert "annotations" not in resource["metadata"]
+    taken_back = harness.cluster.patch(CONFIG_MAP, "a", {"metadata": elsewhere})
+    harness.until(lambda: harness.condition(resource)["reason"] == "Conflict")
+    assert harness.cluster.get(CONFIG_MAP, "a") == taken_back
+
+
+@pytest.mark.parametrize("name", ["x" * 8000, "a\N{LINE SEPARATOR}b"], ids=["long", "unprintable"])
+def test_a_name_that_cannot_be_one_stalls_its_resource_alone(harness, widgets, name):
+    resource = harness.apply(widget(config_map(name)))
+    harness.run_due()
+    assert harness.condition(resource, "Stalled")["status"] == "True"

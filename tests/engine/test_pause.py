@@ -36,16 +36,14 @@ def test_a_pause_stops_every_write_and_still_shows_drift(harness, widgets, proxy
 
     harness.act("resume", ready)
     harness.until_ready(ready)
-    assert {
-        m["metadata"]["name"]: m["data"]["key"] for m in harness.cluster.find(CONFIG_MAP)
-    } == dict.fromkeys("abd", "1")
+    assert {m["metadata"]["name"]: m["data"]["key"] for m in harness.cluster.find(CONFIG_MAP)} == dict.fromkeys(
+        "abd", "1"
+    )
     assert harness.condition(ready, "Paused") == {}
 
 
 def test_drift_behind_a_closed_gate_is_shown(harness):
-    gate = Step(
-        "gate", render=lambda parent: config_map("gate"), ready=lambda parent, child: not parent.spec.text
-    )
+    gate = Step("gate", render=lambda parent: config_map("gate"), ready=lambda parent, child: not parent.spec.text)
     harness.install(widget_provider(gate, Step("later", render=lambda parent: config_map("later"))))
     ready = harness.until_ready(harness.apply(widget()))
     harness.apply(widget(text="closed"))
@@ -111,3 +109,11 @@ def test_a_pause_expires_by_itself(harness, widgets):
 def test_a_pause_that_would_mislead_is_refused(harness, widgets, wrong):
     with pytest.raises(Invalid, match=r"metadata\.annotations\[controlplane\.internal/pause"):
         harness.apply(widget(metadata={"annotations": wrong}))
+
+
+def test_drift_is_shown_while_a_pause_holds_deletion(harness, widgets):
+    resource = harness.until_ready(harness.apply(widget(config_map("a", key="ours"))))
+    harness.act("pause", resource)
+    harness.act("delete", resource)
+    harness.cluster.patch(CONFIG_MAP, "a", {"data": {"key": "theirs"}})
+    assert harness.until(lambda: harness.children(resource)[0]["drift"])["fields"] == ["data.key"]

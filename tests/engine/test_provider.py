@@ -10,7 +10,7 @@ from django.utils import timezone
 from controlplane.engine import batches, leases
 from controlplane.kinds.registry import installed
 from controlplane.store.errors import Invalid
-from controlplane.store.models import Work
+from controlplane.store.models import Resource, Work
 from reconcilers import FieldError, Stall, Step, Wait
 from reconcilers.testing import eventually
 from tests.support.objects import CONFIG_MAP, SERVICE, config_map, make
@@ -64,9 +64,7 @@ def test_an_object_outside_the_inventory_wakes_nobody(harness, widgets):
     ours = harness.cluster.get(CONFIG_MAP, "a")["metadata"]
     reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "a", "uid": ours["uid"]}
     harness.cluster.create(config_map("plain"))
-    harness.cluster.create(
-        config_map("lookalike", {"labels": ours["labels"], "ownerReferences": [reference]})
-    )
+    harness.cluster.create(config_map("lookalike", {"labels": ours["labels"], "ownerReferences": [reference]}))
     harness.cluster.delete(CONFIG_MAP, "lookalike")
     # Events come in order, so once the marker's is in, the others have been handled.
     harness.cluster.delete(CONFIG_MAP, "marker")
@@ -87,9 +85,7 @@ def test_a_parent_that_disappears_gets_no_pass(harness):
 
 def test_reordering_finalizers_writes_nothing(harness):
     serve(harness, lambda parent: parent.finalizers.reverse())
-    ready = harness.until_ready(
-        harness.apply(widget(metadata={"finalizers": ["example.com/a", "example.com/b"]}))
-    )
+    ready = harness.until_ready(harness.apply(widget(metadata={"finalizers": ["example.com/a", "example.com/b"]})))
     harness.run_pass(ready)
     assert harness.get(ready) == ready
 
@@ -198,9 +194,7 @@ def test_a_finalizer_added_during_a_pass_is_kept(harness):
 
 
 def test_deletion_waits_for_someone_elses_finalizer(harness, widgets):
-    ready = harness.until_ready(
-        harness.apply(widget(config_map("a"), metadata={"finalizers": ["example.com/x"]}))
-    )
+    ready = harness.until_ready(harness.apply(widget(config_map("a"), metadata={"finalizers": ["example.com/x"]})))
     harness.act("delete", ready)
     harness.run_due()
     assert harness.cluster.get(CONFIG_MAP, "a") is None
@@ -321,3 +315,14 @@ def test_without_its_provider_a_resource_says_so_and_keeps_its_children(harness)
     installed().add(provider)
     assert harness.condition(ready, "Stalled")["reason"] == "ProviderMissing"
     assert harness.cluster.get(CONFIG_MAP, "a")
+
+
+def test_a_spec_that_no_longer_fits_its_kind_can_be_mended_or_deleted(harness, widgets):
+    mended, deleted = (harness.until_ready(harness.apply(widget(config_map(name), name=name))) for name in "ab")
+    Resource.objects.update(spec={"retired": 1})
+    harness.run_pass(mended)
+    assert "no longer fits" in harness.condition(mended)["message"]
+    harness.until_ready(harness.apply(widget(name="a")))
+    harness.act("delete", deleted)
+    harness.until(lambda: harness.get(deleted) is None)
+    assert harness.cluster.find(CONFIG_MAP) == []

@@ -149,3 +149,36 @@ def test_a_hanging_cluster_holds_only_its_own_threads(harness, proxy):
             assert harness.condition(healthy)["status"] == "True"
         finally:
             release.set()
+
+
+def test_a_hanging_pass_does_not_keep_the_rest_of_its_batch(harness):
+    started, released = threading.Event(), threading.Event()
+
+    def hang_once(resource):
+        if not started.is_set():
+            started.set()
+            released.wait()
+
+    harness.install(widget_provider(Step("hang", render=hang_once)))
+    for number in range(24):
+        harness.apply(widget(name=f"w{number}"))
+    worker = threading.Thread(target=batches.drain, args=[harness.entry.pk])
+    worker.start()
+    try:
+        started.wait()
+        harness.until(lambda: Work.objects.filter(passes=0).count() == 1)
+    finally:
+        released.set()
+        worker.join()
+
+
+def test_a_deep_check_that_fails_stays_owed(harness, widgets, proxy):
+    resource = harness.until_ready(harness.apply(widget(config_map("a", key="ours"))))
+    proxy.silence_open_watches()
+    harness.cluster.patch(CONFIG_MAP, "a", {"data": {"key": "theirs"}})
+    proxy.intercept = lambda request: (500, {}, b"")
+    harness.act("reconcile", resource)
+    harness.run_due()
+    proxy.intercept = lambda request: None
+    harness.run_pass(resource)
+    assert harness.cluster.get(CONFIG_MAP, "a")["data"] == {"key": "ours"}

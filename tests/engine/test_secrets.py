@@ -44,16 +44,12 @@ def test_a_key_dropped_from_string_data_leaves_the_secret(harness):
     assert harness.cluster.get(SECRET, "login")["data"].keys() == {"a"}
 
 
-@pytest.mark.parametrize(
-    "child", [make(SECRET, "a", stringData={"key": MARKER}), config_map("a", key=MARKER)]
-)
+@pytest.mark.parametrize("child", [make(SECRET, "a", stringData={"key": MARKER}), config_map("a", key=MARKER)])
 def test_a_server_that_quotes_a_secret_is_redacted(harness, proxy, caplog, child):
     owns = [Owns("v1", "Secret"), Owns("v1", "ConfigMap", sensitive=("data.key",))]
     harness.install(widget_provider(Step("only", render=lambda parent: child), owns=owns))
     denial = {"kind": "Status", "message": f"webhook denied {MARKER} ({encoded(MARKER)})\0"}
-    proxy.intercept = lambda request: (
-        (400, {}, json.dumps(denial).encode()) if request.method == "PATCH" else None
-    )
+    proxy.intercept = lambda request: (400, {}, json.dumps(denial).encode()) if request.method == "PATCH" else None
     created = harness.apply(widget())
     harness.run_due()
     assert "webhook denied [redacted] ([redacted])" in harness.condition(created)["message"]

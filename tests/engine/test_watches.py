@@ -2,7 +2,7 @@ import pytest
 
 from controlplane.clusters import client
 from controlplane.engine.models import InventoryItem, Watch
-from controlplane.engine.watching import upkeep
+from controlplane.engine.watching import polling, upkeep
 from controlplane.engine.watching.holder import WatchHolder
 from controlplane.store.models import Work
 from reconcilers import Step
@@ -94,8 +94,18 @@ def test_what_the_watcher_sees_during_a_pass_is_not_overwritten(harness):
 
 def test_watches_follow_the_inventory(harness, ready):
     Watch.objects.all().delete()
-    upkeep.match_watches_to_inventory()
+    upkeep.match_watches_to_need()
     assert [watch.kind for watch in Watch.objects.all()] == ["ConfigMap"]
     harness.act("abandon", ready)
-    upkeep.match_watches_to_inventory()
+    upkeep.match_watches_to_need()
     assert not Watch.objects.exists()
+
+
+def test_resources_are_polled_while_their_watch_stays_down(harness, ready, monkeypatch):
+    monkeypatch.setattr(polling, "READY_SECONDS", 0)
+    harness.stop_watching()
+    polling.poll_unwatched()
+    assert Work.objects.get().due_at is None
+    monkeypatch.setattr(polling, "GRACE_SECONDS", 0)
+    polling.poll_unwatched()
+    assert Work.objects.get().triggers == ["resync"]

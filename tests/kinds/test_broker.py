@@ -83,9 +83,7 @@ def test_the_publisher_waits_for_every_dispatcher(harness):
     first, second = dispatcher_pods(harness, 2)
 
     harness.cluster.start_pods([first])
-    harness.until(
-        lambda: harness.get(created)["status"]["dispatcher"]["workloadStatus"].get("readyReplicas") == 1
-    )
+    harness.until(lambda: harness.get(created)["status"]["dispatcher"]["workloadStatus"].get("readyReplicas") == 1)
     assert harness.condition(created)["reason"] == "Progressing"
     assert "1 of 2 replicas ready" in harness.condition(created)["message"]
     assert harness.cluster.get(DEPLOYMENT, "orders-publisher") is None
@@ -117,11 +115,7 @@ def test_the_workloads_are_as_specified(harness):
     ]
     assert container["ports"] == [{"name": "http-manager", "containerPort": 8080, "protocol": "TCP"}]
     assert container["env"][0]["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.namespace"
-    assert (
-        container["livenessProbe"]["httpGet"]["path"]
-        == container["readinessProbe"]["httpGet"]["path"]
-        == "/health"
-    )
+    assert container["livenessProbe"]["httpGet"]["path"] == container["readinessProbe"]["httpGet"]["path"] == "/health"
     assert ready["status"]["uuid"] == ready["spec"]["uuid"]
     assert ready["status"]["dispatcher"]["svcName"] == "orders-dispatcher"
     assert ready["status"]["publisher"]["workloadStatus"]["readyReplicas"] == 1
@@ -201,9 +195,7 @@ def test_a_refused_service_is_reported_and_retried(harness):
 
     warnings = {e["reason"]: e["message"] for e in harness.events(created) if e["type"] == "Warning"}
     assert warnings.keys() == {"CreateError", "ReconcileError"}
-    assert all(
-        "orders-dispatcher" in message and "exceeded quota" in message for message in warnings.values()
-    )
+    assert all("orders-dispatcher" in message and "exceeded quota" in message for message in warnings.values())
     assert harness.condition(created)["message"].startswith("Step dispatcher: Service ")
     assert harness.cluster.find(DEPLOYMENT) == []
 

@@ -40,9 +40,7 @@ def children(stack, resource):
 
 def await_passes(stack, count):
     def passes():
-        with psycopg.connect(
-            json.loads((stack.directory / "run/settings.json").read_text())["DATABASE_URL"]
-        ) as db:
+        with psycopg.connect(json.loads((stack.directory / "run/settings.json").read_text())["DATABASE_URL"]) as db:
             return db.execute(
                 "SELECT passes FROM store_work JOIN store_resource ON uid = resource_id AND name = 'orders'"
             ).fetchone()[0]
@@ -77,10 +75,7 @@ def test_a_brokers_life(stack):
     assert stack.call("GET", path)["status"]["conditions"][0]["status"] == "False"
     stack.call("POST", f"{path}/rollback", json={"revision": 1})
     stack.await_ready(path)
-    assert (
-        container_of(stack.live("deployment", "life-publisher"))["image"]
-        == ready["spec"]["publisher"]["image"]
-    )
+    assert container_of(stack.live("deployment", "life-publisher"))["image"] == ready["spec"]["publisher"]["image"]
 
     assert len(children(stack, ready)) == 6
     stack.call("DELETE", path)
@@ -110,9 +105,7 @@ def test_a_killed_process_costs_only_time(stack, path, name):
     eventually(stack.answers)
     labelled = {"metadata": {"labels": {"killed": name}}}
     eventually(lambda: stack.request("PATCH", path, json=labelled).ok)
-    eventually(
-        lambda: stack.live("deployment", "orders-publisher")["metadata"]["labels"].get("killed") == name
-    )
+    eventually(lambda: stack.live("deployment", "orders-publisher")["metadata"]["labels"].get("killed") == name)
     assert_heals(stack)
 
 
@@ -148,15 +141,10 @@ def test_compaction_and_an_api_server_restart_cost_one_list(stack, path):
 
 def test_chunked_bodies_are_read_and_limited(stack):
     body = iter([json.dumps(broker("chunked")).encode()])
-    assert (
-        stack.call("POST", "/clusters/sandbox/apply?dryRun=All", data=body)["items"][0]["name"] == "chunked"
-    )
+    assert stack.call("POST", "/clusters/sandbox/apply?dryRun=All", data=body)["items"][0]["name"] == "chunked"
     flood = iter([b"#" * MAX_BODY_BYTES, b"#"])
     assert stack.request("POST", "/clusters/sandbox/apply", data=flood).status_code == 413
-    assert (
-        stack.request("POST", "/clusters/sandbox/apply", data=b"#" * (MAX_BODY_BYTES + 2**23)).status_code
-        == 413
-    )
+    assert stack.request("POST", "/clusters/sandbox/apply", data=b"#" * (MAX_BODY_BYTES + 2**23)).status_code == 413
 
 
 def test_a_body_that_breaks_off_stores_nothing(stack):

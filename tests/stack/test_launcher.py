@@ -42,9 +42,7 @@ def test_the_printed_login_works_and_secrets_are_private(stack):
 def test_other_commands_find_the_stack_by_its_folder(stack, tmp_path):
     token = run_command("create_token", "admin", CONTROLPLANE_DIR=str(stack.directory)).stdout.strip()
     assert stack.request("GET", "/clusters", headers={"Authorization": f"Bearer {token}"}).ok
-    assert (
-        "set CONTROLPLANE_DIR" in run_command("create_token", "admin", CONTROLPLANE_DIR=str(tmp_path)).stderr
-    )
+    assert "set CONTROLPLANE_DIR" in run_command("create_token", "admin", CONTROLPLANE_DIR=str(tmp_path)).stderr
 
 
 def test_a_second_up_on_one_folder_is_refused_and_harms_nothing(stack):
@@ -66,9 +64,7 @@ def test_a_busy_port_is_named(tmp_path):
 def test_a_failed_download_says_what_to_do(tmp_path, monkeypatch):
     monkeypatch.setattr(tools, "cache_directory", lambda: tmp_path)
     monkeypatch.setenv("CONTROLPLANE_CONDA_CHANNEL", f"http://127.0.0.1:{free_port()}/channel")
-    with pytest.raises(
-        StackError, match=r"Cannot install redis-server\. The download from conda-forge failed"
-    ):
+    with pytest.raises(StackError, match=r"Cannot install redis-server\. The download from conda-forge failed"):
         tools.programs(tools.REDIS)
     assert list(tmp_path.glob("*/installed")) == []
 
@@ -88,14 +84,10 @@ def test_a_server_that_cannot_start_shows_its_log(tmp_path):
         Supervisor(Home(tmp_path)).start(broken)
 
 
-def test_own_cluster_and_redis_replace_the_embedded_ones_and_a_killed_launcher_leaves_nothing(
-    stack, tmp_path
-):
+def test_own_cluster_and_redis_replace_the_embedded_ones_and_a_killed_launcher_leaves_nothing(stack, tmp_path):
     kubeconfig = tmp_path / "config"
     kubeconfig.write_text((stack.directory / "kubeconfig").read_text().replace("sandbox", "ops@Staging"))
-    redis_url = json.loads((stack.directory / "run/settings.json").read_text())["REDIS_URL"].replace(
-        "/0", "/1"
-    )
+    redis_url = json.loads((stack.directory / "run/settings.json").read_text())["REDIS_URL"].replace("/0", "/1")
     with RunningStack(tmp_path / "own", "--kubeconfig", kubeconfig, REDIS_URL=redis_url) as own:
         [cluster] = own.call("GET", "/clusters")["items"]
         assert (cluster["metadata"]["name"], cluster["status"]["health"]) == ("ops-staging", "Reachable")

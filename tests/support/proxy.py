@@ -14,6 +14,7 @@ from controlplane.clusters.transport import tls_context
 class Seen:
     method: str
     path: str
+    user: str | None
 
     @property
     def is_watch(self):
@@ -47,9 +48,7 @@ class Proxy(ThreadingHTTPServer):
 
     @property
     def writes(self):
-        return [
-            request for request in self.requests if request.method != "GET" and "dryRun" not in request.path
-        ]
+        return [request for request in self.requests if request.method != "GET" and "dryRun" not in request.path]
 
     def silence_open_watches(self):
         """They stay open and carry nothing more."""
@@ -73,7 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def forward(self):
-        proxy, request = self.server, Seen(self.command, self.path)
+        proxy, request = self.server, Seen(self.command, self.path, self.headers.get("Impersonate-User"))
         epoch = proxy.epoch
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if proxy.closed.is_set():

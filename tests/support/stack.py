@@ -23,9 +23,7 @@ def clean_environment(**variables):
 
 def run_command(*arguments, **variables):
     command = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(
-        command, env=clean_environment(**variables), capture_output=True, text=True, timeout=120
-    )
+    return subprocess.run(command, env=clean_environment(**variables), capture_output=True, text=True, timeout=120)
 
 
 def is_running(pid):
@@ -71,9 +69,7 @@ class RunningStack:
         eventually(lambda: self.pids()[name] != before)
 
     def request(self, method, path, **options):
-        headers = {"Authorization": f"Bearer {(self.directory / 'token').read_text()}"} | options.pop(
-            "headers", {}
-        )
+        headers = {"Authorization": f"Bearer {(self.directory / 'token').read_text()}"} | options.pop("headers", {})
         return requests.request(method, self.url + path, headers=headers, timeout=60, **options)
 
     def call(self, method, path, **options):
@@ -92,8 +88,7 @@ class RunningStack:
             resource = self.request("GET", path).json()
             status = resource["status"]
             is_current = (
-                resource["kind"] != "Status"
-                and status["observedGeneration"] == resource["metadata"]["generation"]
+                resource["kind"] != "Status" and status["observedGeneration"] == resource["metadata"]["generation"]
             )
             return resource if is_current and status["conditions"][0]["status"] == "True" else None
 
@@ -106,9 +101,7 @@ class RunningStack:
             f"--kubeconfig={folder}/kubeconfig",
             f"--cache-dir={folder}/kubectl",
         ]
-        result = subprocess.run(
-            [*command, *arguments], input=text, capture_output=True, text=True, timeout=120
-        )
+        result = subprocess.run([*command, *arguments], input=text, capture_output=True, text=True, timeout=120)
         assert not (check and result.returncode), result.stderr
         return result
 

@@ -32,7 +32,7 @@ def widget_provider(*steps, owns=(), **options):
         ),
         owns=owns or [Owns(owned.api_version, owned.kind) for owned in _OWNED],
         steps=steps or [Step("objects", render=lambda widget: widget.spec.objects)],
-        **options,
+        **{"reaches_cluster": True} | options,
     )
 
 

@@ -29,6 +29,4 @@ class WatchAdmin(ReadOnlyAdmin):
 
     @admin.display(description="Last heard from the server")
     def age(self, watch: Watch) -> str:
-        return (
-            f"{(timezone.now() - watch.heard_at).total_seconds():.0f} s ago" if watch.heard_at else "not yet"
-        )
+        return f"{(timezone.now() - watch.heard_at).total_seconds():.0f} s ago" if watch.heard_at else "not yet"

@@ -30,6 +30,7 @@ class ResourceAdmin(admin.ModelAdmin[Resource]):
             "add": ("add/", editor.edit),
             "change": ("<uuid:uid>/change/", overview.show),
             "edit": ("<uuid:uid>/edit/", editor.edit),
+            "objects": ("<uuid:uid>/objects/", editor.edit_objects),
             "act": ("<uuid:uid>/<slug:action>/", actions.act),
         }
         return [

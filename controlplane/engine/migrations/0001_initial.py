@@ -18,22 +18,14 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Event",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("resource_uid", models.UUIDField()),
                 ("cluster", models.TextField()),
                 ("group", models.TextField()),
                 ("kind", models.TextField()),
                 ("namespace", models.TextField(blank=True)),
                 ("name", models.TextField()),
-                (
-                    "time",
-                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), db_index=True),
-                ),
+                ("time", models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), db_index=True)),
                 ("type", models.TextField()),
                 ("reason", models.TextField()),
                 ("message", models.TextField()),
@@ -44,36 +36,23 @@ class Migration(migrations.Migration):
             ],
             options={
                 "constraints": [
-                    models.UniqueConstraint(
-                        models.F("resource_uid"), models.F("digest"), name="repeats_are_folded"
-                    )
+                    models.UniqueConstraint(models.F("resource_uid"), models.F("digest"), name="repeats_are_folded")
                 ],
             },
         ),
         migrations.CreateModel(
             name="Run",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("resource_uid", models.UUIDField()),
                 ("cluster", models.TextField()),
                 ("group", models.TextField()),
                 ("kind", models.TextField()),
                 ("namespace", models.TextField(blank=True)),
                 ("name", models.TextField()),
-                (
-                    "time",
-                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), db_index=True),
-                ),
+                ("time", models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), db_index=True)),
                 ("generation", models.PositiveBigIntegerField()),
-                (
-                    "triggers",
-                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), size=None),
-                ),
+                ("triggers", django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), size=None)),
                 ("outcome", models.TextField()),
                 ("message", models.TextField(blank=True)),
                 ("duration_ms", models.FloatField()),
@@ -85,27 +64,61 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="InventoryItem",
+            name="Interest",
             fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("group", models.TextField(blank=True)),
+                ("api_version", models.TextField()),
+                ("kind", models.TextField()),
+                ("namespace", models.TextField(blank=True)),
+                ("name", models.TextField(blank=True)),
+                ("selector", models.TextField(blank=True)),
+                ("seen", controlplane.db.JsonField(null=True)),
+                ("sightings", models.PositiveBigIntegerField(default=0)),
                 (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="clusters.cluster",
                     ),
                 ),
+                (
+                    "resource",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="interests", to="store.resource"
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [models.Index(fields=["cluster", "kind", "namespace", "name"], name="interested")],
+            },
+        ),
+        migrations.CreateModel(
+            name="InventoryItem",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("group", models.TextField(blank=True)),
                 ("api_version", models.TextField()),
                 ("kind", models.TextField()),
                 ("namespace", models.TextField(blank=True)),
                 ("name", models.TextField()),
+                ("remote", models.TextField(blank=True)),
                 ("step", models.TextField()),
+                ("scope", models.TextField(blank=True)),
                 ("uid", models.TextField(blank=True)),
                 ("applied_manifest", models.TextField(blank=True)),
                 ("applied_fingerprint", models.TextField(blank=True)),
                 ("applied_fields", controlplane.db.JsonField(default=dict)),
+                ("applied_entries", controlplane.db.JsonField(default=list)),
+                ("autoscaled", models.BooleanField(default=False)),
                 ("seen", controlplane.db.JsonField(null=True)),
                 ("sightings", models.PositiveBigIntegerField(default=0)),
+                ("last_failure", models.TextField(blank=True, help_text="Why it had failed when it was last there.")),
                 ("drift", controlplane.db.JsonField(null=True)),
+                ("heals", models.PositiveIntegerField(default=0)),
+                ("healed_at", models.DateTimeField(null=True)),
                 (
                     "cluster",
                     models.ForeignKey(
@@ -118,9 +131,7 @@ class Migration(migrations.Migration):
                 (
                     "owner",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="inventory",
-                        to="store.resource",
+                        on_delete=django.db.models.deletion.CASCADE, related_name="inventory", to="store.resource"
                     ),
                 ),
             ],
@@ -140,24 +151,21 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Watch",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("group", models.TextField(blank=True)),
                 ("api_version", models.TextField()),
                 ("kind", models.TextField()),
+                (
+                    "everything",
+                    models.BooleanField(default=False, help_text="All objects, for interests; otherwise our children."),
+                ),
                 ("holder", models.TextField(blank=True)),
                 ("lease", models.UUIDField(null=True)),
                 ("lease_until", models.DateTimeField(null=True)),
                 ("heard_at", models.DateTimeField(null=True)),
                 (
                     "lists",
-                    models.PositiveBigIntegerField(
-                        default=0, help_text="How often the kind was listed in full."
-                    ),
+                    models.PositiveBigIntegerField(default=0, help_text="How often the kind was listed in full."),
                 ),
                 ("problem", models.TextField(blank=True)),
                 (
@@ -174,7 +182,11 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "watches",
                 "constraints": [
                     models.UniqueConstraint(
-                        models.F("cluster"), models.F("group"), models.F("kind"), name="one_watch_per_kind"
+                        models.F("cluster"),
+                        models.F("group"),
+                        models.F("kind"),
+                        models.F("everything"),
+                        name="one_watch_per_kind",
                     )
                 ],
             },

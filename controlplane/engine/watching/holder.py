@@ -18,7 +18,8 @@ from controlplane.clusters.following import Follower
 from controlplane.db import release_connection
 from controlplane.engine import ownership
 from controlplane.engine.models import Watch
-from controlplane.engine.watching.recorder import Recorder
+from controlplane.engine.watching.children import ChildRecorder
+from controlplane.engine.watching.others import InterestRecorder
 
 log = structlog.get_logger(__name__)
 
@@ -76,9 +77,7 @@ class WatchHolder:
         held = self._held(list(self._running))
         held.update(lease_until=Now() + LEASE)
         targets = {watch.lease: _target(watch) for watch in held.select_related("cluster")}
-        self._let_go(
-            [lease for lease, running in self._running.items() if targets.get(lease) != running.target]
-        )
+        self._let_go([lease for lease, running in self._running.items() if targets.get(lease) != running.target])
 
     def _let_go(self, leases: list[UUID | None]) -> None:
         for lease in leases:
@@ -93,9 +92,7 @@ class WatchHolder:
                 watch.lease = uuid4()
                 # Nothing is trusted until this holder has listed the kind itself.
                 fresh = {"holder": self._name, "heard_at": None, "problem": ""}
-                Watch.objects.filter(pk=watch.pk).update(
-                    lease=watch.lease, lease_until=Now() + LEASE, **fresh
-                )
+                Watch.objects.filter(pk=watch.pk).update(lease=watch.lease, lease_until=Now() + LEASE, **fresh)
         for watch in watches:
             self._follow(watch)
 
@@ -103,8 +100,8 @@ class WatchHolder:
         stop = threading.Event()
         # A client of its own, so that a dead connection is this watch's problem alone.
         client = ClusterClient(watch.cluster.endpoint)
-        follower = Follower(
-            client, watch.type, Recorder(watch, stop), settings.WATCH_SECONDS, ownership.selector()
-        )
+        recorder = InterestRecorder(watch, stop) if watch.everything else ChildRecorder(watch, stop)
+        selector = "" if watch.everything else ownership.selector()
+        follower = Follower(client, watch.type, recorder, settings.WATCH_SECONDS, selector)
         self._running[watch.lease] = _Running(stop, _target(watch))
         threading.Thread(target=follower.run, args=[stop], name=f"watch {watch}", daemon=True).start()

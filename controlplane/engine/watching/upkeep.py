@@ -1,14 +1,16 @@
-"""Watches exist for the kinds that the inventory holds, and for no others."""
+"""Watches exist for the kinds that are owned or read, and for no others."""
 
 from django.db.models import Exists, OuterRef
 
-from controlplane.engine.models import InventoryItem, Watch
+from controlplane.engine.models import Interest, InventoryItem, Watch
 
 
-def match_watches_to_inventory() -> None:
+def match_watches_to_need() -> None:
     same_kind = {field: OuterRef(field) for field in ("cluster", "group", "kind")}
-    Watch.objects.exclude(Exists(InventoryItem.objects.filter(**same_kind))).delete()
-    # A pass may have claimed an object of that kind at the same moment.
-    unwatched = InventoryItem.objects.exclude(Exists(Watch.objects.filter(**same_kind)))
-    kinds = unwatched.values("cluster_id", "group", "kind", "api_version").distinct()
-    Watch.objects.bulk_create([Watch(**kind) for kind in kinds], ignore_conflicts=True)
+    for rows, everything in ((InventoryItem.objects.all(), False), (Interest.objects.all(), True)):
+        watches = Watch.objects.filter(everything=everything)
+        watches.exclude(Exists(rows.filter(**same_kind))).delete()
+        # A pass may have come to need that kind at the same moment.
+        unwatched = rows.exclude(Exists(watches.filter(**same_kind)))
+        kinds = unwatched.values("cluster_id", "group", "kind", "api_version").distinct()
+        Watch.objects.bulk_create([Watch(**kind, everything=everything) for kind in kinds], ignore_conflicts=True)

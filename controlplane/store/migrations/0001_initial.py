@@ -31,6 +31,7 @@ class Migration(migrations.Migration):
                 ("group", models.TextField()),
                 ("version", models.TextField()),
                 ("kind", models.TextField()),
+                ("plural", models.TextField()),
                 ("namespace", models.TextField(blank=True, db_collation="C")),
                 ("name", models.TextField(db_collation="C")),
                 ("labels", controlplane.db.JsonField(default=dict)),
@@ -53,6 +54,8 @@ class Migration(migrations.Migration):
                         max_length=20,
                     ),
                 ),
+                ("memory", controlplane.db.JsonField(default=dict)),
+                ("claim", controlplane.db.JsonField(default=dict)),
                 ("generation", models.PositiveBigIntegerField(default=1)),
                 ("revision", models.PositiveBigIntegerField(default=0)),
                 ("resource_version", models.PositiveBigIntegerField(default=0)),
@@ -67,27 +70,63 @@ class Migration(migrations.Migration):
                         to="clusters.cluster",
                     ),
                 ),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="owned",
+                        to="store.resource",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SealedValue",
+            fields=[
+                ("reference", models.TextField(primary_key=True, serialize=False)),
+                ("scope", models.TextField()),
+                ("encrypted", models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Dependency",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", models.TextField()),
+                ("namespace", models.TextField(blank=True)),
+                ("name", models.TextField()),
+                ("field", models.TextField()),
+                ("provided", models.BooleanField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="clusters.cluster",
+                    ),
+                ),
+                (
+                    "resource",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="dependencies", to="store.resource"
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
             name="Revision",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("resource_uid", models.UUIDField()),
                 ("cluster", models.TextField()),
                 ("group", models.TextField()),
                 ("kind", models.TextField()),
                 ("namespace", models.TextField(blank=True)),
                 ("name", models.TextField()),
-                (
-                    "time",
-                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), db_index=True),
-                ),
+                ("time", models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), db_index=True)),
                 ("number", models.PositiveBigIntegerField()),
                 (
                     "operation",
@@ -96,6 +135,7 @@ class Migration(migrations.Migration):
                             ("create", "Create"),
                             ("update", "Update"),
                             ("rollback", "Rollback"),
+                            ("restore", "Restore"),
                             ("pause", "Pause"),
                             ("resume", "Resume"),
                             ("delete", "Delete"),
@@ -136,15 +176,11 @@ class Migration(migrations.Migration):
                 ("priority", models.SmallIntegerField(default=0)),
                 (
                     "triggers",
-                    django.contrib.postgres.fields.ArrayField(
-                        base_field=models.TextField(), default=list, size=None
-                    ),
+                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), default=list, size=None),
                 ),
                 (
                     "claimed_triggers",
-                    django.contrib.postgres.fields.ArrayField(
-                        base_field=models.TextField(), default=list, size=None
-                    ),
+                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), default=list, size=None),
                 ),
                 ("failures", models.PositiveIntegerField(default=0)),
                 ("lease", models.UUIDField(null=True)),
@@ -173,6 +209,10 @@ class Migration(migrations.Migration):
                 models.F("name"),
                 name="one_resource_per_name",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="dependency",
+            index=models.Index(fields=["name", "namespace", "kind", "cluster"], name="dependents"),
         ),
         migrations.AddIndex(
             model_name="work",

@@ -8,9 +8,7 @@ from controlplane.engine.watching.holder import WatchHolder
 
 
 class Command(ConfiguredCommand):
-    help = (
-        "Run a Celery worker that lists and watches clusters. Any number may run; each kind has one holder."
-    )
+    help = "Run a Celery worker that lists and watches clusters. Any number may run; each kind has one holder."
 
     def handle(self, *args: Any, **options: Any) -> None:
         # Started before the worker connects, because watching needs no Redis.

@@ -6,11 +6,11 @@ from django.core.management.base import BaseCommand, CommandParser
 
 from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.kubeconfig import read_kubeconfig
-from controlplane.stack.simulator import PodSimulator
+from controlplane.stack.simulator import Simulation, simulators
 
 
 class Command(BaseCommand):
-    help = "Run by `up`: report the sandbox's pods ready. It can reach no other cluster."
+    help = "Run by `up`: report the sandbox's pods and the like ready. It can reach no other cluster."
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -18,4 +18,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         _, endpoint = read_kubeconfig(options["dir"] / "secrets/sandbox.kubeconfig")
-        PodSimulator(ClusterClient(endpoint)).run(threading.Event())
+        for simulator in simulators():
+            simulation = Simulation(ClusterClient(endpoint), simulator)
+            threading.Thread(target=simulation.run, args=[threading.Event()], daemon=True).start()
+        threading.Event().wait()

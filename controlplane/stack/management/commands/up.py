@@ -21,9 +21,7 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--dir", type=Path, default=default_directory(), help="default: %(default)s")
         parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
-        parser.add_argument(
-            "--kubeconfig", type=Path, metavar="FILE", help="manage this cluster, not a sandbox"
-        )
+        parser.add_argument("--kubeconfig", type=Path, metavar="FILE", help="manage this cluster, not a sandbox")
 
     def handle(self, *args: Any, **options: Any) -> None:
         for number in STOP_SIGNALS:
@@ -70,8 +68,6 @@ def _welcome(stack: Stack, port: int) -> str:
     }
     if stack.sandbox:
         rows["Cluster"] += " (a real API server without nodes; a simulator reports its pods ready)"
-        rows["kubectl"] = shlex.join(
-            [str(folder / "bin/kubectl"), "--kubeconfig", str(folder / "kubeconfig")]
-        )
+        rows["kubectl"] = shlex.join([str(folder / "bin/kubectl"), "--kubeconfig", str(folder / "kubeconfig")])
     lines = [f"  {name + ':':<11}{value}" for name, value in rows.items()]
     return "\n".join(["controlplane is ready.", *lines, "Press Ctrl-C to stop."])

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from controlplane.clusters.models import Cluster
 from controlplane.documents.reading import Document
+from controlplane.engine import transfers
 from controlplane.kinds.signals import FieldError
 from controlplane.store.errors import BadRequest, Invalid
 from controlplane.store.targets import Target
@@ -43,4 +44,5 @@ def apply_all(batch: Changes, cluster: Cluster, documents: Sequence[Document], n
             for cause in problems[index]
         ]
         raise Invalid("The input", causes)
+    transfers.move_between(batch, [one.resource for one in saved.values() if one.result != "unchanged"])
     return [saved[index] for index in sorted(saved)]

@@ -17,20 +17,29 @@ SHORTEST_HIDDEN = 4
 class Redactor:
     def __init__(self) -> None:
         self._secrets: set[str] = set()
+        self._spellings: list[str] | None = []
 
     def learn(self, value: Any) -> None:
         """Every text within the value is secret."""
         if isinstance(value, dict | list):
             for item in value.values() if isinstance(value, dict) else value:
                 self.learn(item)
-        elif value is not None and not isinstance(value, bool):
+        elif value is not None and not isinstance(value, bool) and str(value) not in self._secrets:
             self._secrets.add(str(value))
+            self._spellings = None
+
+    def _longest_first(self, shortest: int) -> Iterator[str]:
+        if self._spellings is None:
+            spellings = {spelling for secret in self._secrets for spelling in _spellings(secret)}
+            self._spellings = sorted(spellings, key=len, reverse=True)
+        return (spelling for spelling in self._spellings if len(spelling) >= shortest)
+
+    def finds_in(self, text: str, shortest: int) -> bool:
+        return any(spelling in text for spelling in self._longest_first(shortest))
 
     def hide(self, text: str) -> str:
-        spellings = {spelling for secret in self._secrets for spelling in _spellings(secret)}
-        for spelling in sorted(spellings, key=len, reverse=True):
-            if len(spelling) >= SHORTEST_HIDDEN:
-                text = text.replace(spelling, MASK)
+        for spelling in self._longest_first(SHORTEST_HIDDEN):
+            text = text.replace(spelling, MASK)
         return text
 
     def message(self, text: str) -> str:

@@ -1,0 +1,138 @@
+"""Carries out one intent of a step, and tells how it came out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from controlplane.clusters.errors import ApiError, ClusterError, UnknownKind, Unreachable
+from controlplane.clusters.references import ObjectRef
+from controlplane.documents.values import Object, canonical, dig, merge_patch
+from controlplane.engine import diffs, manifests, quirks, removal
+from controlplane.engine.convergence import converge
+from controlplane.engine.owned_resources import OwnedResources
+from controlplane.engine.workspace import Workspace
+from controlplane.kinds.context import Child
+from controlplane.kinds.intents import Apply, Delete, Edit, Intent
+from controlplane.kinds.registry import AnyStep, installed
+from controlplane.kinds.signals import Stall
+
+Result = tuple[Child, Exception | None]
+
+
+class Executor:
+    def __init__(self, space: Workspace, foreseen: set[str]) -> None:
+        self._space = space
+        self.resources = OwnedResources(space)
+        self.handled: set[tuple[str, ...]] = set()
+        # In a plan: the namespaces, and groups of CRDs, that would exist by now.
+        self._foreseen = foreseen
+
+    def carry_out(self, intent: Intent, step: AnyStep) -> Result:
+        """A failure of this one object is returned, so that the step's other objects still get their turn."""
+        match intent:
+            case Apply():
+                manifests.learn_secrets(self._space.journal.redactor, self._space.provider, intent.manifest)
+                ref = manifests.named_by(intent, self._space.resource)
+                return self.guarded(ref, lambda: self._apply(intent, ref, step))
+            case Delete():
+                child, error = self.guarded(intent.ref, lambda: self._delete(intent))
+                return replace(child, intent="delete"), error
+            case Edit():
+                child, error = self.guarded(ObjectRef.of(intent.live), lambda: self._edit(intent, step))
+                return replace(child, intent="edit"), error
+
+    def guarded(self, ref: ObjectRef, work: Callable[[], Child]) -> Result:
+        space = self._space
+        earlier = len(space.journal.actions)
+        try:
+            child = work()
+        except Unreachable:
+            raise
+        except (ClusterError, Stall) as error:
+            if isinstance(error, ApiError) and error.is_about_rights and space.provider.when_forbidden:
+                error = Stall(f"{error.message.rstrip('.')}. {space.provider.when_forbidden}", "Forbidden")
+            ref = self._as_handled(ref)
+            space.journal.failures.append((ref, error))
+            item = space.inventory.get(ref)
+            words = space.journal.redactor.message(str(error))
+            return replace(item.as_child() if item else Child.missing(ref), error=words), error
+        done = space.journal.actions[earlier:]
+        return replace(child, action=done[-1]["action"]) if done else child, None
+
+    def _as_handled(self, ref: ObjectRef) -> ObjectRef:
+        without_namespace = replace(ref, namespace="")
+        return without_namespace if without_namespace.key in self.handled else ref
+
+    def _apply(self, intent: Apply, ref: ObjectRef, step: AnyStep) -> Child:
+        space = self._space
+        owns = space.provider.owned(ref.type)
+        if owns is None:
+            raise Stall(f"it rendered {ref.type}, which the provider does not list in `owns`")
+        try:
+            if owns.stored:
+                return self._apply_resource(intent, ref, step)
+            ref = self._take(ref, space.is_namespaced(ref))
+            child = converge(space, manifests.prepare(intent, ref, step, space.context.item, space.resource))
+        except (UnknownKind, ApiError) as error:
+            if foreseen := self._foresee(ref, step, error):
+                return foreseen
+            raise
+        if space.is_plan and ref.type.group_kind == quirks.NAMESPACE.group_kind:
+            self._foreseen.add(f"namespace {ref.name}")
+        if ref.type.group_kind == quirks.DEFINITION.group_kind:
+            self._foreseen.add(f"kind {dig(intent.manifest, 'spec', 'names', 'kind')}.{ref.name.partition('.')[2]}")
+        return child
+
+    def _apply_resource(self, intent: Apply, ref: ObjectRef, step: AnyStep) -> Child:
+        provider = installed().get(*ref.type.group_kind)
+        if provider is None:
+            raise Stall(f"no installed provider serves {ref.type}", "ProviderMissing")
+        ref = self._take(ref, provider.parent.namespaced)
+        return self.resources.converge(ref, intent.manifest, step, self._space.context.item)
+
+    def _take(self, ref: ObjectRef, namespaced: bool) -> ObjectRef:
+        ref = manifests.place(ref, namespaced, self._space.resource, self._space.provider)
+        if ref.key in self.handled:
+            raise Stall(f"{ref} is rendered twice")
+        self.handled.add(ref.key)
+        return ref
+
+    def _foresee(self, ref: ObjectRef, step: AnyStep, error: ClusterError) -> Child | None:
+        """An object whose CRD or namespace is on its way is no failure."""
+        space = self._space
+        if isinstance(error, UnknownKind) and f"kind {ref.type.kind}.{ref.type.group}" in self._foreseen:
+            missing = "its CRD"
+        elif isinstance(error, ApiError) and error.code == 404 and f"namespace {ref.namespace}" in self._foreseen:
+            missing = "its namespace"
+        else:
+            return None
+        if space.is_plan:
+            space.journal.action("created", ref, step.name, "was created", unchecked=f"{missing} does not exist yet")
+        else:
+            # Discovery lags a moment behind an established CRD.
+            self.handled |= {ref.key, replace(ref, namespace="").key}
+            space.call_again(1)
+        return Child(ref, "NotFound", f"{missing} is not served yet")
+
+    def _delete(self, intent: Delete) -> Child:
+        self.handled.add(intent.ref.key)
+        if row := self.resources.rows.get(intent.ref.key):
+            return self.resources.remove(row, intent.why)
+        item = self._space.inventory.get(intent.ref)
+        return removal.remove(self._space, item, intent.why) if item else Child(intent.ref, "Current", "it is gone")
+
+    def _edit(self, intent: Edit, step: AnyStep) -> Child:
+        space, live, ref = self._space, intent.live, ObjectRef.of(intent.live)
+        watched = space.provider.watched(ref.type)
+        if not (watched and watched.edits):
+            raise Stall(f"it edits {ref.type}, which needs Watches(..., edits=True)")
+        manifests.place(ref, bool(ref.namespace), space.resource, space.provider)
+        if canonical(merge_patch(live, intent.patch)) == canonical(live):
+            return Child(ref, "Current")
+        if not space.may_write:
+            space.withheld.append(f"{ref} is yet to be edited, because {intent.why}")
+            return Child(ref, "InProgress", "it is yet to be edited")
+        metadata: Object = intent.patch.get("metadata", {}) | {"uid": live["metadata"]["uid"]}
+        edited = space.writer().patch(ref, intent.patch | {"metadata": metadata})
+        diff = diffs.planned(space, ref, live, edited)
+        space.journal.action("edited", ref, step.name, f"was edited, because {intent.why}", diff=diff)
+        return Child(ref, "Current")

@@ -1,0 +1,148 @@
+"""What a change would do to the cluster: the real write path, rolled back, then real passes as dry runs."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from controlplane.documents.values import Object
+from controlplane.engine import dependencies
+from controlplane.engine.interests import Interests
+from controlplane.engine.inventory import Conflict, Inventory
+from controlplane.engine.journal import Journal, subject_of
+from controlplane.engine.pipeline import DONE, Pipeline
+from controlplane.engine.services import context_for
+from controlplane.engine.verdicts import Outcome, Verdict, verdict_for
+from controlplane.engine.watching.coverage import Coverage
+from controlplane.engine.workspace import Workspace
+from controlplane.kinds.signals import Stall
+from controlplane.store.errors import BadRequest
+from controlplane.store.revisions import Author
+from controlplane.store.writes import Changes, Saved, changes
+
+# A resource that was saved a moment ago, paused, is still being provided for.
+PROVISION_SECONDS = 3
+_FORESEEN = {
+    "created": "create",
+    "changed": "change",
+    "healed": "change",
+    "edited": "change",
+    "adopted": "adopt",
+    "replaced": "replace",
+    "deleted": "delete",
+    "kept": "keep",
+    "released": "keep",
+}
+_NO_RIGHTS_YET = "the resource's own permissions are granted only once it is saved"
+
+
+@dataclass
+class _Rehearsal:
+    result: str
+    space: Workspace
+    held_back: Verdict | None
+
+
+def plan(author: Author, change: Callable[[Changes], Sequence[Saved]]) -> list[Object]:
+    """One entry for each resource that the change saves or deletes."""
+    with changes(author, dry_run=True) as batch:
+        saved = change(batch)
+        batch.finish()
+        # Sealed values and transfers exist only inside the transaction; no cluster is waited on there.
+        rehearsals = [_prepare(one) for one in saved]
+    foreseen: set[str] = set()
+    entries = [_rehearse(rehearsal, foreseen, author) for rehearsal in rehearsals]
+    _mark_rivalries(entries)
+    return entries
+
+
+def _prepare(saved: Saved) -> _Rehearsal:
+    resource, coverage = saved.resource, Coverage()
+    if resource.provider is None:
+        raise BadRequest(f"No installed plug-in serves {resource.kind}, so there is no plan.")
+    inventory = Inventory(resource, None, resource.inventory.order_by("pk"), coverage)
+    interests = Interests(resource, None, [], coverage)
+    space = Workspace(resource, resource.provider, None, inventory, interests, Journal())
+    try:
+        space.context = context_for(space)
+    except Stall as stall:
+        raise BadRequest(str(stall)) from None
+    held_back = dependencies.unmet(resource, provide=False)
+    return _Rehearsal("deleted" if resource.deleted_at else saved.result, space, held_back)
+
+
+def _is_provided_for(rehearsal: _Rehearsal) -> bool:
+    space, deadline = rehearsal.space, time.monotonic() + PROVISION_SECONDS
+    while not (is_provided := dependencies.is_provided_for(space.resource, space.context)):
+        if rehearsal.result == "created" or time.monotonic() > deadline:
+            break
+        time.sleep(0.1)
+    return is_provided
+
+
+def _rehearse(rehearsal: _Rehearsal, foreseen: set[str], author: Author) -> Object:
+    space, resource = rehearsal.space, rehearsal.space.resource
+    has_rights = not space.provider.acts_as or _is_provided_for(rehearsal)
+    # Whoever may save anything in the cluster learns nothing new through the installation's rights.
+    space.impersonates = has_rights or not author.is_superuser
+    pipeline = Pipeline(space, foreseen)
+    try:
+        verdict = (pipeline.clean_up() or DONE) if resource.deleted_at else pipeline.reconcile(rehearsal.held_back)
+    except Exception as error:
+        verdict = verdict_for(error, space.journal.redactor)
+    found = [*_actions(space.journal), *_failures(space.journal, has_rights)]
+    if not has_rights:
+        found = [{"unchecked": _NO_RIGHTS_YET} | entry for entry in found]
+    is_trouble = verdict.is_failure or verdict.outcome == Outcome.UNKNOWN
+    # Failures of single objects are listed; a step's own is not.
+    problem = verdict if is_trouble and not space.journal.failures else None
+    notes = [f"It stays paused until it is resumed: {resource.pause.reason}"] if resource.pause else []
+    notes += [f"It waits: {rehearsal.held_back.message}"] if rehearsal.held_back else []
+    return {
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "namespace": resource.namespace,
+        "name": resource.name,
+        "result": rehearsal.result,
+        "error": space.journal.redactor.message(problem.message) if problem else "",
+        "notes": notes,
+        "changes": found,
+    }
+
+
+def _actions(journal: Journal) -> list[Object]:
+    return [
+        action | {"action": _FORESEEN[action["action"]], "message": _as_foreseen(action["message"])}
+        for action in journal.redacted(journal.actions)
+        if action["action"] in _FORESEEN
+    ]
+
+
+def _as_foreseen(message: str) -> str:
+    what, because, why = message.partition(", because")
+    before, was, after = what.rpartition(" was ")
+    return f"{before} would be {after}{because}{why}" if was else message
+
+
+def _failures(journal: Journal, has_rights: bool) -> list[Object]:
+    entries = []
+    for ref, error in journal.failures:
+        if not has_rights and isinstance(error, Stall) and error.reason == "Forbidden":
+            action, message = "create", f"{ref} would be created, unless it exists"
+        else:
+            action, message = "conflict" if isinstance(error, Conflict) else "error", str(error)
+        entries.append({"action": action, **subject_of(ref), "message": journal.redactor.message(message)})
+    return entries
+
+
+def _mark_rivalries(entries: list[Object]) -> None:
+    """Two resources of one plan that would both take the same object."""
+    takers: dict[tuple[str, ...], str] = {}
+    for entry in entries:
+        taker = f"{entry['kind']} {entry['name']}"
+        for change in (change for change in entry["changes"] if change["action"] in ("create", "adopt")):
+            key = tuple(change.get(part, "") for part in ("cluster", "apiVersion", "kind", "namespace", "name"))
+            if takers.setdefault(key, taker) != taker:
+                change |= {
+                    "action": "conflict",
+                    "message": f"{change['kind']} {change['name']} is also in {takers[key]}",
+                }

@@ -1,0 +1,62 @@
+"""Where Kubernetes' own kinds need more than a plain apply."""
+
+import base64
+
+from controlplane.clusters.references import ObjectRef, ObjectType
+from controlplane.documents.values import Object, dig
+from controlplane.kinds.signals import Stall
+
+SECRET = ObjectType("v1", "Secret")
+NAMESPACE = ObjectType("v1", "Namespace")
+DEFINITION = ObjectType("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+AUTOSCALER = ObjectType("autoscaling/v1", "HorizontalPodAutoscaler")
+_RBAC = "rbac.authorization.k8s.io"
+
+# Deleting one of these destroys data or other people's objects.
+KEPT_KINDS = {
+    NAMESPACE.group_kind,
+    DEFINITION.group_kind,
+    ("", "PersistentVolume"),
+    ("", "PersistentVolumeClaim"),
+}
+
+
+def normalise(object_type: ObjectType, manifest: Object) -> None:
+    """The server keeps a key that is dropped from a Secret's `stringData`, but not one dropped from `data`."""
+    if object_type != SECRET:
+        return
+    for key, value in (manifest.pop("stringData", None) or {}).items():
+        if not isinstance(value, str | None):
+            raise Stall(f"stringData.{key} must be text")
+        manifest["data"] = (manifest.get("data") or {}) | {key: base64.b64encode((value or "").encode()).decode()}
+
+
+def filled_in_by_the_cluster(object_type: ObjectType, manifest: Object) -> list[str]:
+    is_aggregate = object_type.group_kind == (_RBAC, "ClusterRole") and manifest.get("aggregationRule")
+    return ["rules"] if is_aggregate else []
+
+
+def shared_lists(object_type: ObjectType) -> list[str]:
+    """Top-level lists that several parties add to, though an apply replaces them whole."""
+    return ["imagePullSecrets"] if object_type.group_kind == ("", "ServiceAccount") else []
+
+
+def binds_another_role(ref: ObjectRef, manifest: Object, live: Object) -> bool:
+    if ref.type.group != _RBAC or "roleRef" not in live:
+        return False
+    return any(dig(manifest, "roleRef", key) != live["roleRef"][key] for key in ("kind", "name"))
+
+
+def removes_itself(ref: ObjectRef, manifest: Object) -> bool:
+    is_job = ref.type.group_kind == ("batch", "Job")
+    return is_job and dig(manifest, "spec", "ttlSecondsAfterFinished") is not None
+
+
+def scales(autoscaler: Object, ref: ObjectRef) -> bool:
+    target = dig(autoscaler, "spec", "scaleTargetRef")
+    return (dig(target, "kind"), dig(target, "name")) == (ref.type.kind, ref.name)
+
+
+def says_immutable(words: str) -> bool:
+    phrases = ("immutable", "may not change", "cannot change", "updates to ", "may not be changed")
+    return any(phrase in words for phrase in phrases)

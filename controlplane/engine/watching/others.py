@@ -1,0 +1,65 @@
+"""Follows all objects of a kind, and keeps digests of only those that some resource has read."""
+
+from django.db.models import F, Q
+
+from controlplane.clusters.following import Name
+from controlplane.documents.selectors import parse_selector
+from controlplane.documents.values import Object
+from controlplane.engine.models import Interest
+from controlplane.engine.sighting import changed_for, glimpse_of
+from controlplane.engine.watching.recorder import Recorder
+from controlplane.kinds.predicates import Predicate, annotations_changed, labels_changed
+from controlplane.kinds.registry import installed
+from controlplane.store import queue
+from controlplane.store.queue import Trigger
+
+# For an object that stands where a child should be: what could change whose it is.
+_OWNERSHIP = labels_changed | annotations_changed
+
+
+class InterestRecorder(Recorder):
+    def _expected(self) -> set[Name]:
+        interests = Interest.objects.filter(**self._kind)
+        keys = {key for seen in interests.values_list("seen", flat=True) for key in seen or {}}
+        # A read that is under way may have seen an object that this list no longer has.
+        unseeded = set(interests.filter(seen__isnull=True).values_list("namespace", "name"))
+        return {(namespace, name) for namespace, _, name in (key.partition("/") for key in keys)} | unseeded
+
+    def _record(self, objects: dict[Name, Object | None]) -> None:
+        namespaces, names = ({"", *(name[part] for name in objects)} for part in (0, 1))
+        interests = Interest.objects.filter(Q(**self._kind), namespace__in=namespaces, name__in=names)
+        interests = interests.annotate(owner_group=F("resource__group"), owner_kind=F("resource__kind"))
+        # First without a lock: most events of a busy kind concern nobody.
+        concerned = {
+            interest.pk: interest.resource_id for interest in interests if _take_in(interest, objects, None)[0]
+        }
+        if not concerned:
+            return
+        with self._locking(set(concerned.values())):
+            due = set()
+            for interest in interests.filter(pk__in=concerned).select_for_update(of=["self"]):
+                provider = installed().get(interest.owner_group, interest.owner_kind)
+                watched = provider.watched(interest.type) if provider else None
+                if _take_in(interest, objects, watched.when if watched else _OWNERSHIP)[1]:
+                    due.add(interest.resource_id)
+                interest.sightings += 1
+                interest.save(update_fields=["seen", "sightings"])
+            queue.mark_due(due, Trigger.WATCHED)
+
+
+def _take_in(interest: Interest, objects: dict[Name, Object | None], when: Predicate | None) -> tuple[bool, bool]:
+    """Update what the interest has seen. Returns whether that changed, and whether it deserves a pass."""
+    requirements, differs, deserves = parse_selector(interest.selector), False, False
+    for (namespace, name), live in objects.items():
+        if interest.namespace not in ("", namespace) or interest.name not in ("", name):
+            continue
+        if interest.seen is None:
+            return True, True
+        selected = live and all(rule.matches(live["metadata"].get("labels", {})) for rule in requirements)
+        before = interest.seen.pop(f"{namespace}/{name}", None)
+        after = glimpse_of(live) if live and selected else None
+        if after:
+            interest.seen[f"{namespace}/{name}"] = after
+        differs |= before != after
+        deserves |= when is not None and changed_for(when, before, after)
+    return differs, deserves

@@ -1,0 +1,37 @@
+"""Sets `spec.objects` from a file of manifests, and says where in that file each fault lies."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from controlplane.documents.reading import Document
+from controlplane.kinds.signals import FieldError
+from controlplane.store.errors import AlreadyExists, Invalid, NotFound
+from controlplane.store.targets import Target
+from controlplane.store.writes import Changes, Saved
+
+
+def set_objects(batch: Changes, target: Target, documents: Sequence[Document]) -> Saved:
+    """Creates the resource if need be, and otherwise changes nothing else in it."""
+    kind, patch = target.provider.parent, {"spec": {"objects": [document.content for document in documents]}}
+    if not kind.takes_manifests:
+        raise NotFound(f"A {kind.name} takes no raw manifests.")
+    whole = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": target.name}} | patch
+    with faults_placed_in(documents):
+        if not target.rows().exists():
+            with suppress(AlreadyExists):
+                return batch.create(target, whole)
+        return batch.patch(target, patch)
+
+
+@contextmanager
+def faults_placed_in(documents: Sequence[Document]) -> Iterator[None]:
+    def placed(cause: FieldError) -> FieldError:
+        match = re.match(r"spec\.objects\[(\d+)]", cause.field)
+        return replace(cause, message=f"{cause.message} ({documents[int(match[1])].place})") if match else cause
+
+    try:
+        yield
+    except Invalid as invalid:
+        raise Invalid("The input", list(map(placed, invalid.causes)), invalid.details) from None

@@ -1,0 +1,143 @@
+"""Secret values in a spec are stored encrypted, and an opaque reference stands in their place.
+
+A reference is a keyed digest of the resource's name, the key and the value. So sending the same value
+again changes nothing, and a resource restored under its old name can use its old references.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from controlplane import crypto
+from controlplane.documents.redaction import MASK, Redactor
+from controlplane.documents.values import Object, field_path
+from controlplane.kinds.declarations import Kind, ValuePath
+from controlplane.kinds.embedded import LAST_APPLIED
+from controlplane.kinds.signals import FieldError
+from controlplane.store import annotations as steering
+from controlplane.store.installation import identity
+from controlplane.store.models import SealedValue
+
+_REFERENCE = re.compile(r"sealed:[0-9a-f]{24}")
+# A shorter secret, such as "admin", turns up in annotations by chance.
+SHORTEST_COPY = 8
+
+Slot = tuple[ValuePath, Object]
+
+
+def _is_reference(value: Any) -> bool:
+    return isinstance(value, str) and _REFERENCE.fullmatch(value) is not None
+
+
+def _key(path: ValuePath) -> str:
+    return str(path[-1])
+
+
+class Vault:
+    """One resource's sealed values. It works in place on a document with `metadata` and `spec`."""
+
+    def __init__(
+        self, kind: Kind[Any, Any], cluster: str, namespace: str, name: str, redactor: Redactor | None = None
+    ) -> None:
+        self._kind = kind
+        self._scope = identity().digest([cluster, kind.group, kind.name, namespace, name])
+        self._fresh: dict[str, str] = {}
+        self._opened: set[ValuePath] = set()
+        self._redactor = redactor or Redactor()
+
+    def open(self, document: Object) -> list[FieldError]:
+        """Put the values in place of their references. Returns those that are not this resource's."""
+        if not self._kind.sensitive:
+            return []
+        secrets = list(self._sensitive_slots(document))
+        slots = dict([*secrets, *_annotation_slots(document, ())])
+        references = {path: holder[_key(path)] for path, holder in slots.items()}
+        references = {path: value for path, value in references.items() if _is_reference(value)}
+        rows = SealedValue.objects.filter(scope=self._scope, pk__in=references.values())
+        values = {row.pk: crypto.decrypt(row.encrypted).decode() for row in rows}
+        refused = []
+        for path, reference in references.items():
+            if reference in values:
+                slots[path][_key(path)] = values[reference]
+            else:
+                problem = "is a sealed value of another resource; send the value itself"
+                refused.append(FieldError(field_path(path), problem))
+        for path, holder in secrets:
+            self._redactor.learn(holder[_key(path)])
+        self._opened = set(references)
+        return refused
+
+    def close(self, document: Object) -> None:
+        """Seal a document that `open` has seen. Needs the write path's transaction."""
+        if not self._kind.sensitive:
+            return
+        self._seal(document, self._opened)
+        annotations = document["metadata"]["annotations"]
+        if LAST_APPLIED in annotations:
+            annotations[LAST_APPLIED] = self._sealed_last_applied(annotations[LAST_APPLIED])
+        stored = set(SealedValue.objects.filter(pk__in=self._fresh).values_list("pk", flat=True))
+        rows = [
+            SealedValue(reference=reference, scope=self._scope, encrypted=crypto.encrypt(value.encode()))
+            for reference, value in sorted(self._fresh.items())
+            if reference not in stored
+        ]
+        SealedValue.objects.bulk_create(rows, ignore_conflicts=True)
+
+    def _seal(self, document: Object, opened: set[ValuePath]) -> None:
+        secrets = dict(self._sensitive_slots(document))
+        for path, holder in secrets.items():
+            self._redactor.learn(holder[_key(path)])
+        copies = {
+            path: holder
+            for path, holder in _annotation_slots(document, ())
+            if path != ("metadata", "annotations", LAST_APPLIED)
+            and (path in opened or self._redactor.finds_in(holder[_key(path)], SHORTEST_COPY))
+        }
+        for path, holder in (secrets | copies).items():
+            holder[_key(path)] = self._reference(_key(path), holder[_key(path)])
+
+    def _reference(self, key: str, value: Any) -> Any:
+        if value in (None, "") or _is_reference(value):
+            return value
+        if not isinstance(value, str):
+            return MASK
+        reference = f"sealed:{identity().digest([self._scope, key, value])}"
+        self._fresh[reference] = value
+        return reference
+
+    def _sealed_last_applied(self, text: str) -> Any:
+        """kubectl has to parse this copy of the document, so it is sealed within rather than whole."""
+        with suppress(orjson.JSONDecodeError):
+            if isinstance(copy := orjson.loads(text), dict):
+                before = orjson.dumps(copy)
+                self._seal(copy, set())
+                return text if orjson.dumps(copy) == before else orjson.dumps(copy).decode() + "\n"
+        return self._reference(LAST_APPLIED, text)
+
+    def _sensitive_slots(self, document: Object) -> Iterator[Slot]:
+        spec = document.get("spec")
+        for entry in self._kind.sensitive if isinstance(spec, dict) else []:
+            for path in [tuple(entry.split("."))] if isinstance(entry, str) else entry(document["spec"]):
+                with suppress(KeyError, IndexError, TypeError):
+                    holder: Any = spec
+                    for part in path[:-1]:
+                        holder = holder[part]
+                    if isinstance(holder, dict) and path[-1] in holder:
+                        yield ("spec", *path), holder
+
+
+def _annotation_slots(value: Any, path: ValuePath) -> Iterator[Slot]:
+    """Every annotation, of the resource and of any object or pod template within it."""
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if key == "annotations" and isinstance(item, dict):
+            texts = (name for name, text in item.items() if isinstance(text, str))
+            yield from (((*path, key, name), item) for name in texts if not _steers(path, name))
+        elif isinstance(item, dict | list):
+            yield from _annotation_slots(item, (*path, key))
+
+
+def _steers(path: ValuePath, name: str) -> bool:
+    return path == ("metadata",) and name in (steering.PAUSED_UNTIL, steering.ADOPT)

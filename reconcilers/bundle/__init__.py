@@ -1,0 +1,80 @@
+"""Bundle and ClusterBundle: any Kubernetes objects, as `helm template` or `kustomize build` print them."""
+
+from dataclasses import replace
+from typing import Any
+
+from reconcilers import ANYTHING, Column, Kind, Needs, Provider, Step, secrets_among
+from reconcilers.bundle import access, contents, rules
+from reconcilers.bundle.schema import GROUP, BundleSpec, BundleStatus, ClusterBundleSpec
+
+
+def _stage(name: str) -> Step[Any, BundleStatus]:
+    return Step(name, render=contents.stage(name), observe=contents.count)
+
+
+cluster_provider = Provider[Any, BundleStatus](
+    agent="cluster-bundle-controller",
+    parent=Kind(
+        group=GROUP,
+        version="v1",
+        name="ClusterBundle",
+        plural="clusterbundles",
+        description="Any Kubernetes objects, anywhere in the cluster.",
+        namespaced=False,
+        spec=ClusterBundleSpec,
+        status=BundleStatus,
+        sensitive=[secrets_among("objects")],
+        takes_manifests=True,
+        columns=[Column("Objects", "status.objects"), Column("Healthy", "status.healthy")],
+    ),
+    owns=[ANYTHING],
+    needs=contents.needs,
+    declares=contents.declared,
+    steps=[
+        replace(_stage("definitions"), validate=rules.validate, validate_update=rules.validate_update),
+        # In one group, because a workload may wait for its own webhook's configuration to exist.
+        Step("apply", steps=[_stage("objects"), _stage("webhooks")]),
+    ],
+    example={"objects": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "example"}}]},
+)
+
+_EXAMPLE_POD = {
+    "metadata": {"labels": {"app": "web"}},
+    "spec": {"containers": [{"name": "web", "image": "nginx:1.27"}]},
+}
+
+provider = replace(
+    cluster_provider,
+    agent="bundle-controller",
+    parent=replace(
+        cluster_provider.parent,
+        name="Bundle",
+        plural="bundles",
+        description="Any Kubernetes objects in one namespace, under that namespace's own rights.",
+        namespaced=True,
+        spec=BundleSpec,
+    ),
+    needs=lambda bundle: [
+        Needs(access.KIND, bundle.namespace, access.NAME, provided=True),
+        *contents.needs(bundle),
+    ],
+    acts_as=access.user_of,
+    when_forbidden=(
+        "A Bundle acts as the user controlplane:namespace:NAMESPACE, with the admin role there. "
+        "To allow more, bind another role to that user in the namespace, or use a ClusterBundle."
+    ),
+    example={
+        "objects": [
+            {
+                "apiVersion": "apps/v1",
+                "kind": "Deployment",
+                "metadata": {"name": "web"},
+                "spec": {
+                    "replicas": 2,
+                    "selector": {"matchLabels": {"app": "web"}},
+                    "template": _EXAMPLE_POD,
+                },
+            }
+        ]
+    },
+)

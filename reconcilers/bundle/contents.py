@@ -1,0 +1,82 @@
+"""A bundle's objects: where each goes, and in which order."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from reconcilers import Apply, Child, Context, Needs, Object, ObjectRef, ObjectType, Parent, dig
+from reconcilers.bundle.schema import BundleSpec, BundleStatus, ClusterBundleSpec
+
+Bundle = Context[Any, BundleStatus]
+
+DEFINITIONS = {("", "Namespace"), ("apiextensions.k8s.io", "CustomResourceDefinition")}
+# Once registered, these can refuse requests while the pods behind them do not exist yet.
+_GATEKEEPER_GROUPS = {"admissionregistration.k8s.io", "apiregistration.k8s.io"}
+# What a pod is admitted against or starts with goes before the rest.
+_EARLY = (
+    *(
+        "ResourceQuota",
+        "LimitRange",
+        "NetworkPolicy",
+        "PriorityClass",
+        "RuntimeClass",
+        "StorageClass",
+        "IngressClass",
+    ),
+    *("ServiceAccount", "ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding"),
+    *("ConfigMap", "Secret", "PersistentVolume", "PersistentVolumeClaim", "Service"),
+)
+
+
+def ref_of(bundle: Parent[Any], manifest: Object) -> ObjectRef:
+    """With a namespace whatever its kind; the engine drops it where the cluster has none."""
+    default = bundle.spec.namespace if isinstance(bundle.spec, ClusterBundleSpec) else bundle.namespace
+    metadata, object_type = manifest["metadata"], ObjectType(manifest["apiVersion"], manifest["kind"])
+    return ObjectRef(object_type, metadata.get("namespace") or default, metadata["name"])
+
+
+def declared(bundle: Parent[Any]) -> list[ObjectRef]:
+    return [ref_of(bundle, manifest) for manifest in bundle.spec.objects]
+
+
+def needs(bundle: Parent[Any]) -> Iterator[Needs]:
+    own_kind = "Bundle" if bundle.namespace else "ClusterBundle"
+    for index, other in enumerate(bundle.spec.depends_on):
+        namespace = other.namespace or bundle.namespace
+        yield Needs(other.kind or own_kind, namespace, other.name, field=f"spec.dependsOn[{index}]")
+
+
+def _stage(ref: ObjectRef) -> str:
+    if ref.type.group_kind in DEFINITIONS:
+        return "definitions"
+    return "webhooks" if ref.type.group in _GATEKEEPER_GROUPS else "objects"
+
+
+def _ignored(spec: BundleSpec, ref: ObjectRef) -> list[str]:
+    rules = (
+        rule for rule in spec.ignore_fields if rule.kind in (None, ref.type.kind) and rule.name in (None, ref.name)
+    )
+    return [path for rule in rules for path in rule.paths]
+
+
+def _staged(bundle: Bundle) -> dict[str, list[Apply]]:
+    objects = list(zip(declared(bundle), bundle.spec.objects, strict=True))
+    autoscaled = {
+        (ref.namespace, *(str(dig(manifest, "spec", "scaleTargetRef", key)) for key in ("kind", "name")))
+        for ref, manifest in objects
+        if ref.type.kind == "HorizontalPodAutoscaler"
+    }
+    bundle.status.objects, bundle.status.healthy = len(objects), 0
+    stages: dict[str, list[Apply]] = {}
+    for ref, manifest in sorted(objects, key=lambda pair: [*_EARLY, pair[0].type.kind].index(pair[0].type.kind)):
+        scaled = ["spec.replicas"] if (ref.namespace, ref.type.kind, ref.name) in autoscaled else []
+        placed = manifest | {"metadata": manifest["metadata"] | {"namespace": ref.namespace}}
+        stages.setdefault(_stage(ref), []).append(Apply(placed, ignore=_ignored(bundle.spec, ref) + scaled))
+    return stages
+
+
+def stage(name: str) -> Callable[[Bundle], list[Apply]]:
+    return lambda bundle: bundle.once(_staged).get(name, [])
+
+
+def count(bundle: Bundle, child: Child) -> None:
+    bundle.status.healthy += child.ready and not child.error

@@ -1,0 +1,37 @@
+"""What is refused when a bundle is saved."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from reconcilers import FieldError, Parent, check_objects
+from reconcilers.bundle import contents
+
+# The common ones, for an answer at once. For any other kind, the cluster says so in the first pass.
+_CLUSTER_WIDE = {
+    *contents.DEFINITIONS,
+    ("", "PersistentVolume"),
+    ("rbac.authorization.k8s.io", "ClusterRole"),
+    ("rbac.authorization.k8s.io", "ClusterRoleBinding"),
+    ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
+    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
+}
+
+
+def validate(bundle: Parent[Any]) -> Iterator[FieldError]:
+    if malformed := list(check_objects(bundle.spec.objects, "spec.objects")):
+        yield from malformed
+        return
+    first_seen: dict[tuple[str, ...], int] = {}
+    for index, ref in enumerate(contents.declared(bundle)):
+        field = f"spec.objects[{index}]"
+        if (first := first_seen.setdefault(ref.key, index)) != index:
+            yield FieldError(field, f"{ref} is already spec.objects[{first}]", "FieldValueDuplicate")
+        if bundle.namespace and (ref.type.group_kind in _CLUSTER_WIDE or ref.namespace != bundle.namespace):
+            outside = f"{ref.type.kind} {ref.name} lies outside the namespace {bundle.namespace}"
+            yield FieldError(field, f"{outside}, and a Bundle stays inside its own; use a ClusterBundle")
+
+
+def validate_update(old: Parent[Any], new: Parent[Any]) -> Iterator[FieldError]:
+    if old.spec.objects and not new.spec.objects and not new.spec.allow_empty:
+        problem = f"is empty, which would remove all {len(old.spec.objects)} objects"
+        yield FieldError("spec.objects", f"{problem}; if that is meant, set spec.allowEmpty")

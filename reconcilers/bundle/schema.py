@@ -1,0 +1,47 @@
+"""The spec and status of Bundles and ClusterBundles."""
+
+from typing import Any
+
+from pydantic import Field
+
+from reconcilers import DnsLabel, DnsSubdomain, FieldPath, Model
+
+GROUP = "controlplane.internal"
+
+
+class IgnoredFields(Model):
+    kind: str | None = None
+    """Only in objects of this kind."""
+    name: str | None = None
+    """Only in objects of this name."""
+    paths: list[FieldPath] = Field(min_length=1)
+    """Such as spec.replicas or webhooks[*].clientConfig.caBundle."""
+
+
+class Dependency(Model):
+    kind: str | None = None
+    """One of our kinds; by default this resource's own."""
+    namespace: DnsLabel | None = None
+    """By default this resource's own."""
+    name: DnsSubdomain
+
+
+class BundleSpec(Model):
+    objects: list[dict[str, Any]] = []
+    """Kubernetes objects, in any order. The values of Secrets are sealed."""
+    depends_on: list[Dependency] = Field([], max_length=100)
+    """Resources of this cluster that must be Ready before anything is applied."""
+    ignore_fields: list[IgnoredFields] = Field([], max_length=1000)
+    """Fields that are set on creation and then left to others."""
+    allow_empty: bool = False
+    """Whether a save may take every object away."""
+
+
+class ClusterBundleSpec(BundleSpec):
+    namespace: DnsLabel = "default"
+    """For namespaced objects that name none."""
+
+
+class BundleStatus(Model):
+    objects: int = 0
+    healthy: int = 0

@@ -1,0 +1,163 @@
+"""RollingUpdate and Recreate. Each pass looks at the sets once and takes the next step from there."""
+
+import time
+from dataclasses import dataclass
+
+from reconcilers import Apply, Child, Delete, Stall, Wait
+from reconcilers.firewall import sets, settings
+from reconcilers.firewall.schema import ROLL_SET, Deployment
+from reconcilers.firewall.sets import FirewallSet
+
+STAGED_DISTANCE = 3
+REMOVAL_SECONDS = 2
+
+
+@dataclass
+class Situation:
+    # By revision, without those that are terminating.
+    standing: list[FirewallSet]
+    # The set that fits the spec, unless a new one is needed, and all that are not it.
+    current: FirewallSet | None
+    others: list[FirewallSet]
+    is_ready: bool
+    # Whether the set that should serve is there after this pass's write.
+    has_successor: bool = False
+
+
+def refuse_if_not_served(deployment: Deployment) -> None:
+    if (served := settings.text("NAMESPACE")) and served != deployment.namespace:
+        raise Stall(f"only the namespace {served} is served (FIREWALL_NAMESPACE)", "NamespaceNotServed")
+
+
+def note_requests(deployment: Deployment) -> None:
+    refuse_if_not_served(deployment)
+    if sets.is_true(deployment.annotations.get(ROLL_SET)):
+        deployment.memory["rollRequested"] = True
+
+
+def _note_revision(deployment: Deployment, revision: int) -> None:
+    if revision > deployment.memory.get("highestRevision", -1):
+        deployment.memory |= {"highestRevision": revision, "createdAt": time.time()}
+
+
+def _look(deployment: Deployment) -> Situation:
+    everything, memory = sorted(sets.owned_by(deployment), key=lambda one: one.revision), deployment.memory
+    for one in everything:
+        _note_revision(deployment, one.revision)
+    # Only once the annotation is gone, and tied to a revision, so that a crash cannot roll twice.
+    if ROLL_SET not in deployment.annotations and memory.pop("rollRequested", False):
+        memory["rolledRevision"] = memory.get("highestRevision", -1)
+        deployment.checkpoint()
+    standing = [one for one in everything if not one.is_terminating]
+    current = standing[-1] if standing and not _is_outdated(deployment, standing[-1]) else None
+    is_ready = current is not None and current.is_ready_with(deployment.spec.replicas)
+    return Situation(standing, current, [one for one in everything if one is not current], is_ready)
+
+
+def _is_outdated(deployment: Deployment, latest: FirewallSet) -> bool:
+    wanted, machine, memory = deployment.spec.template.spec, latest.machine, deployment.memory
+    return (
+        latest.revision < memory["highestRevision"]
+        or latest.revision == memory.get("rolledRevision")
+        or sets.is_true(latest.annotations.get(ROLL_SET))
+        or (machine.get("size"), machine.get("image")) != (wanted.size, wanted.image)
+        or set(machine.get("networks", [])) != set(wanted.networks)
+    )
+
+
+def render_set(deployment: Deployment) -> Apply | None:
+    now, spec = deployment.once(_look), deployment.spec
+    must_make_way = spec.strategy == "Recreate" and bool(now.others)
+    if now.current and must_make_way:
+        now.has_successor = True
+        return None
+    if now.current:
+        distance = 0 if now.is_ready and not now.others else now.current.live["spec"]["distance"]
+        return Apply(sets.synced(deployment, now.current, distance), create=False)
+    backoff = settings.safety_backoff()
+    if (left := deployment.memory.get("createdAt", 0) + backoff - time.time()) > 0:
+        raise Wait(f"a new set is needed, but the last was made less than {backoff:g} s ago", left, "SafetyBackoff")
+    distance = STAGED_DISTANCE if now.others and not must_make_way else 0
+    revision = deployment.memory.get("highestRevision", -1) + 1
+    return Apply(sets.new(deployment, revision, 0 if must_make_way else spec.replicas, distance))
+
+
+def observe_set(deployment: Deployment, child: Child) -> None:
+    now = deployment.once(_look)
+    now.has_successor = not child.error and child.health not in ("NotFound", "Terminating")
+    if now.current:
+        if child.action:
+            deployment.event("Update", f"Updated {child.ref}")
+    elif child.error:
+        deployment.set_condition("Progressing", False, "FirewallSetCreateError", child.error)
+    elif now.has_successor:
+        _note_revision(deployment, deployment.memory.get("highestRevision", -1) + 1)
+        deployment.set_condition("Progressing", True, "NewFirewallSetCreated", f"Created {child.ref}")
+        if now.standing and deployment.spec.strategy == "Recreate":
+            deployment.event("Recreate", f"Replacing {now.standing[-1].ref} with {child.ref}")
+        elif now.standing:
+            deployment.event("Create", f"Created {child.ref} to replace {now.standing[-1].ref}")
+
+
+def remove_old_sets(deployment: Deployment) -> list[Delete]:
+    now = deployment.once(_look)
+    if not now.has_successor:
+        return []
+    serves_meanwhile = deployment.spec.strategy == "RollingUpdate" and not now.is_ready
+    kept = now.standing[:1] if serves_meanwhile else []
+    return [Delete(one.ref, "a newer set replaces it") for one in now.others if one not in kept]
+
+
+def remove_all_sets(deployment: Deployment) -> list[Delete]:
+    if owned := sets.owned_by(deployment):
+        refuse_if_not_served(deployment)
+    return [Delete(one.ref, "its deployment was deleted") for one in owned]
+
+
+def observe_removal(deployment: Deployment, child: Child) -> None:
+    deployment.call_again(REMOVAL_SECONDS)
+    if child.action == "deleted":
+        deployment.event("Delete", f"Deleted {child.ref}")
+
+
+def judge_progress(deployment: Deployment) -> None:
+    now, memory = deployment.once(_look), deployment.memory
+    if now.current is None or not now.has_successor:
+        raise Wait("the new set has yet to report", REMOVAL_SECONDS)
+    name = now.current.ref
+    if now.is_ready:
+        memory.pop("unready", None)
+        deployment.set_condition("Progressing", True, "NewFirewallSetAvailable", f"{name} is ready")
+    elif deployment.spec.strategy == "RollingUpdate" or not now.others:
+        _await_readiness(deployment, now.current)
+    if now.others:
+        raise Wait(f"{', '.join(str(one.ref) for one in now.others)} has yet to go", REMOVAL_SECONDS)
+
+
+def _await_readiness(deployment: Deployment, current: FirewallSet) -> None:
+    """The deadline counts from when this revision, at this size, was first found unready."""
+    memory, replicas, deadline = deployment.memory, deployment.spec.replicas, settings.progress_deadline()
+    if memory.get("unready", {}).get("of") != [current.revision, replicas]:
+        memory["unready"] = {"of": [current.revision, replicas], "since": time.time()}
+    if (left := memory["unready"]["since"] + deadline - time.time()) <= 0:
+        late = f"{current.ref} has not become ready within {deadline:g} s"
+        deployment.set_condition("Progressing", False, "ProgressDeadlineExceeded", late)
+        raise Stall(late, "ProgressDeadlineExceeded")
+    deployment.set_condition("Progressing", True, "FirewallSetUpdated", f"{current.ref} is in step with the spec")
+    raise Wait(f"{current.ref} has {current.count('readyReplicas')} of {replicas} firewalls ready", left)
+
+
+def report(deployment: Deployment, problem: str | None) -> None:
+    """From the latest set alone, whatever became of the pass."""
+    now, status = deployment.once(_look), deployment.status
+    is_just_made = now.current is None and now.has_successor
+    latest = now.standing[-1] if now.standing and not is_just_made else None
+    status.target_replicas = deployment.spec.replicas
+    status.ready_replicas = latest.count("readyReplicas") if latest else 0
+    status.progressing_replicas = latest.count("progressingReplicas") if latest else 0
+    status.unhealthy_replicas = latest.count("unhealthyReplicas") if latest else 0
+    status.observed_revision = latest.revision if latest else deployment.memory.get("highestRevision", 0)
+    is_available = status.ready_replicas >= status.target_replicas
+    reason = "MinimumReplicasAvailable" if is_available else "MinimumReplicasUnavailable"
+    counts = f"{status.ready_replicas} of {status.target_replicas} firewalls are ready"
+    deployment.set_condition("Available", is_available, reason, counts)

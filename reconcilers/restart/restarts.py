@@ -1,0 +1,127 @@
+"""Decides which targets to restart now. A restart is remembered before it is made, so it is made once.
+
+Memory holds, for each target: its `uid`, the sources as its pods have them (`seen`), and of the last restart
+its time (`at`), its record (`last`), whether it is still `rolling`, and the edit while that is `owed`.
+"""
+
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from reconcilers import Child, Edit, Object, ObjectType, Wait, dig, health_of, seconds_in, timestamp
+from reconcilers.restart import sources
+from reconcilers.restart.schema import Restart, TargetStatus, Trigger
+
+ANNOTATION = "events.cloud.google.com/secretLastObservedUpdateTime"
+WORKLOADS = [ObjectType("apps/v1", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet")]
+
+
+@dataclass
+class _Survey:
+    # By "Kind/name"; None for one that is absent or terminating.
+    workloads: dict[str, Object | None]
+    waiting: dict[str, str] = field(default_factory=dict)
+
+
+def _survey(trigger: Trigger) -> _Survey:
+    found: dict[str, Object | None] = {}
+    for target in trigger.spec.targets:
+        found[f"{target.kind}/{target.name}"] = trigger.read(ObjectType("apps/v1", target.kind), target.name)
+    if (selector := trigger.spec.target_selector) is not None:
+        for live in (live for kind in WORKLOADS for live in trigger.find(kind, selector.as_query())):
+            found[f"{live['kind']}/{live['metadata']['name']}"] = live
+    return _Survey({key: None if dig(live, "metadata", "deletionTimestamp") else live for key, live in found.items()})
+
+
+def _stamp_on(workload: Object) -> str | None:
+    stamp: str | None = dig(workload, "spec", "template", "metadata", "annotations", ANNOTATION)
+    return stamp
+
+
+def _recall(trigger: Trigger, key: str, workload: Object) -> Object:
+    state: Object = trigger.memory.get(key, {})
+    if state.get("uid") != workload["metadata"]["uid"]:
+        return {"uid": workload["metadata"]["uid"], "seen": {}, "at": 0, "rolling": False}
+    if "owed" in state and _stamp_on(workload) != state["owed"]["replaces"]:
+        # The edit arrived, though the pass that sent it did not live to say so.
+        _settle(trigger, key, state)
+    state["rolling"] &= "owed" in state or health_of(workload)[0] != "Current"
+    return state
+
+
+def render(trigger: Trigger) -> list[Edit]:
+    survey = trigger.once(_survey)
+    workloads = {key: live for key, live in survey.workloads.items() if live}
+    readings = {key: sources.read(trigger, live) for key, live in workloads.items()}
+    states = trigger.memory = {key: _recall(trigger, key, live) for key, live in workloads.items()}
+    for key, state in states.items():
+        state["seen"] = {source: state["seen"].get(source, now) for source, now in readings[key].items()}
+        if cause := sources.describe_changes(state["seen"], readings[key]):
+            if obstacle := _obstacle(trigger, state):
+                survey.waiting[key] = f"{key.replace('/', ' ')} is to restart, because {cause}, {obstacle}"
+            else:
+                stamp = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S.%f +0000 UTC")
+                owed = {"stamp": stamp, "replaces": _stamp_on(workloads[key]), "cause": cause}
+                state |= {"seen": readings[key], "at": time.time(), "rolling": True, "owed": owed}
+    edits = [_edit(workloads[key], state["owed"]) for key, state in states.items() if "owed" in state]
+    if edits:
+        trigger.checkpoint()
+    return edits
+
+
+def _obstacle(trigger: Trigger, state: Object) -> str | None:
+    if "owed" in state:
+        return None
+    if (left := state["at"] + seconds_in(trigger.spec.min_interval) - time.time()) > 0:
+        trigger.call_again(left)
+        return f"once {trigger.spec.min_interval} have passed since its last restart"
+    rolling = [key.replace("/", " ") for key, other in trigger.memory.items() if other["rolling"]]
+    # One that is rolling has its place already, and the change may be what mends it.
+    if trigger.spec.max_concurrent and len(rolling) >= trigger.spec.max_concurrent and not state["rolling"]:
+        return f"once {' or '.join(rolling[:3])} has finished rolling"
+    return None
+
+
+def _edit(workload: Object, owed: Object) -> Edit:
+    return Edit(
+        workload,
+        {"spec": {"template": {"metadata": {"annotations": {ANNOTATION: owed["stamp"]}}}}},
+        owed["cause"],
+    )
+
+
+def observe(trigger: Trigger, child: Child) -> None:
+    if child.action == "edited":
+        key = f"{child.ref.type.kind}/{child.ref.name}"
+        _settle(trigger, key, trigger.memory[key])
+
+
+def _settle(trigger: Trigger, key: str, state: Object) -> None:
+    cause = state.pop("owed")["cause"]
+    state |= {"at": time.time(), "last": {"time": timestamp(datetime.now(UTC)), "cause": cause}}
+    trigger.status.restarts += 1
+    trigger.event("Restarted", f"Restarted {key.replace('/', ' ')}, because {cause}")
+
+
+def await_turns(trigger: Trigger) -> None:
+    if waiting := list(trigger.once(_survey).waiting.values()):
+        raise Wait(
+            waiting[0] + (f"; {len(waiting) - 1} more wait" if len(waiting) > 1 else ""),
+            reason="RestartWaiting",
+        )
+
+
+def report(trigger: Trigger, problem: str | None) -> None:
+    survey, trigger.status.targets = trigger.once(_survey), []
+    for key, live in survey.workloads.items():
+        kind, _, name = key.partition("/")
+        state = trigger.memory.get(key, {})
+        entry = TargetStatus(
+            kind=kind, name=name, state="Following" if live else "Absent", sources=list(state.get("seen", {}))
+        )
+        if key in survey.waiting or "owed" in state:
+            entry.state = "Waiting"
+        elif state.get("rolling"):
+            entry.state = "Rolling"
+        entry.last_restart = Restart(**state["last"]) if "last" in state else None
+        trigger.status.targets.append(entry)

@@ -1,0 +1,107 @@
+import json
+
+import pytest
+from cryptography.fernet import Fernet
+from django.conf import settings
+from django.core.management import call_command
+
+from controlplane.store.models import Revision
+from tests.support.database import dump
+from tests.support.objects import SECRET, bundle, encoded, make, refused_fields, secret
+
+MARKER = "marker-that-must-not-leak"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def leaks(*texts):
+    return [text for text in (dump(), *texts) if MARKER in text or encoded(MARKER) in text]
+
+
+def value_in(resource, key="password"):
+    return resource["spec"]["objects"][0]["stringData"][key]
+
+
+def live_password(harness, resource):
+    harness.until_ready(resource)
+    return harness.cluster.get(SECRET, "s")["data"]["password"]
+
+
+def test_a_value_is_sealed_and_survives_resending_and_editing(harness):
+    saved = harness.apply(bundle(secret("s", password=MARKER)))
+    assert value_in(saved).startswith("sealed:")
+    assert harness.apply(bundle(secret("s", password=MARKER))) == saved
+    saved["spec"]["objects"][0]["stringData"]["user"] = "app"
+    edited = harness.apply(saved)
+    assert value_in(edited) == value_in(saved)
+    assert live_password(harness, edited) == encoded(MARKER)
+    assert not leaks()
+
+
+def test_rollback_and_restore_bring_the_value_back_and_diffs_name_the_key(harness, api):
+    path = f"/clusters/sandbox/apis/controlplane.internal/v1/namespaces/{harness.namespace}/bundles/app"
+    harness.apply(bundle(secret("s", password=MARKER, user="app")))
+    resource = harness.apply(bundle(secret("s", password="another", user="app")))
+    revisions = api("GET", f"{path}/revisions")
+    assert [change["field"] for change in revisions.json()["items"][0]["diff"]] == [
+        "spec.objects[Secret/s].stringData.password"
+    ]
+    harness.act("rollback", resource, 1)
+    assert live_password(harness, resource) == encoded(MARKER)
+
+    assert api("POST", f"{path}/restore").status_code == 409
+    harness.act("delete", resource)
+    harness.until(lambda: harness.get(resource) is None)
+    restored = api("POST", f"{path}/restore")
+    assert live_password(harness, restored.json()) == encoded(MARKER)
+    assert not leaks(revisions.text, restored.text)
+
+
+@pytest.mark.parametrize("elsewhere", [{"name": "other"}, {"metadata": {"namespace": "default"}}])
+def test_a_reference_is_of_no_use_to_another_resource(harness, elsewhere):
+    reference = value_in(harness.apply(bundle(secret("s", password=MARKER))))
+    stolen = bundle(secret("s", password=reference), **elsewhere)
+    assert "another resource" in refused_fields(lambda: harness.apply(stolen))["spec.objects[0].stringData.password"]
+
+
+def test_copies_in_annotations_are_sealed_too(harness):
+    inner = secret("s", password=MARKER)
+    inner["metadata"]["annotations"] = {LAST_APPLIED: json.dumps(inner), "copy": f"the password is {MARKER}"}
+    whole = bundle(inner)
+    whole["metadata"]["annotations"] = {LAST_APPLIED: json.dumps(whole), "kubernetes.io/change-cause": f"set {MARKER}"}
+    saved = harness.apply(whole)
+    assert value_in(json.loads(saved["metadata"]["annotations"][LAST_APPLIED])) == value_in(saved)
+    harness.apply(whole)
+    harness.apply(saved)
+    assert Revision.objects.count() == 1
+    harness.until_ready(saved)
+    assert harness.cluster.get(SECRET, "s")["metadata"]["annotations"]["copy"] == f"the password is {MARKER}"
+    assert not leaks()
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"stringData": {"password": MARKER, "pin": 1234}}, "stringData.pin"),
+        ({"data": {"password": MARKER}}, "data.password"),
+        ({"stringdata": {"password": MARKER}}, "stringdata"),
+        ({"stringData": [MARKER]}, "stringData"),
+    ],
+)
+def test_a_refused_secret_is_named_by_its_key_alone(harness, api, caplog, fields, named):
+    answer = api("POST", "/clusters/sandbox/apply", bundle(make(SECRET, "s", **fields)))
+    assert [cause["field"] for cause in answer.json()["details"]["causes"]] == [f"spec.objects[0].{named}"]
+    assert not leaks(answer.text, caplog.text)
+
+
+def test_after_a_rotation_the_old_key_can_go(harness, monkeypatch):
+    resource = harness.apply(bundle(secret("s", password=MARKER)))
+    old, new = settings.ENCRYPTION_KEYS, Fernet.generate_key().decode()
+    monkeypatch.setattr(settings, "ENCRYPTION_KEYS", [new, *old])
+    call_command("rotate_keys")
+    try:
+        monkeypatch.setattr(settings, "ENCRYPTION_KEYS", [new])
+        assert live_password(harness, resource) == encoded(MARKER)
+        assert harness.apply(bundle(secret("s", password=MARKER)))["metadata"]["generation"] == 1
+    finally:
+        monkeypatch.setattr(settings, "ENCRYPTION_KEYS", [*old, new])
+        call_command("rotate_keys")

@@ -1,0 +1,11 @@
+from django.db import connection
+
+
+def dump():
+    """Every row of every table, as text."""
+    with connection.cursor() as cursor:
+        rows = []
+        for table in connection.introspection.table_names():
+            cursor.execute(f"SELECT t::text FROM {table} AS t")
+            rows += [row for (row,) in cursor.fetchall()]
+    return "\n".join(rows)
