@@ -1,13 +1,11 @@
-"""Who is asking, and whether they may."""
+"""Who is asking."""
 
 from django.contrib.auth.models import User
 from rest_framework.authentication import BaseAuthentication
-from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
-from rest_framework.views import APIView
 
 from controlplane.accounts.models import Token
-from controlplane.store.errors import Forbidden, Unauthorized
+from controlplane.store.errors import Unauthorized
 
 
 class BearerToken(BaseAuthentication):
@@ -19,12 +17,5 @@ class BearerToken(BaseAuthentication):
             raise Unauthorized("Send a token in the header `Authorization: Bearer TOKEN`.")
         token = Token.find(secret.strip())
         if token is None:
-            raise Unauthorized("The token is unknown or revoked.")
+            raise Unauthorized("The token is unknown, expired or revoked.")
         return token.user, token
-
-
-class Superuser(BasePermission):
-    def has_permission(self, request: Request, view: APIView) -> bool:
-        if not getattr(request.user, "is_superuser", False):
-            raise Forbidden(f"Only superusers may use this API, and {request.user} is not one.")
-        return True

@@ -5,6 +5,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api.base import View
+from api.resources import answer_for
 from controlplane.kinds.schema import Model
 from controlplane.store.representation import document
 
@@ -26,45 +27,66 @@ class RestoreOptions(Options):
 class PauseOptions(Options):
     reason: str = Field("", max_length=2000)
     until: str | None = None
+    """When the pause ends by itself, such as 2030-01-31T18:00:00Z."""
 
 
 class Rollback(View):
+    bodies = {"post": RollbackOptions}
+
     def post(self, request: Request, **route: str) -> Response:
+        """Make an earlier revision the newest."""
         target, options = self.target(), self.options_body(RollbackOptions)
         with self.changes(message=options.message) as batch:
-            return Response(document(batch.rollback(target, options.revision).resource))
+            saved = batch.rollback(target, options.revision)
+        return answer_for(saved)
 
 
 class Restore(View):
+    bodies = {"post": RestoreOptions}
+
     def post(self, request: Request, **route: str) -> Response:
+        """Create a deleted resource again from its history."""
         target, options = self.target(), self.options_body(RestoreOptions)
         with self.changes(message=options.message) as batch:
-            return Response(document(batch.restore(target, options.revision).resource), status=201)
+            saved = batch.restore(target, options.revision)
+        return answer_for(saved)
 
 
 class Pause(View):
+    bodies = {"post": PauseOptions}
+
     def post(self, request: Request, **route: str) -> Response:
+        """Stop all cluster writes for the resource."""
         target, options = self.target(), self.options_body(PauseOptions)
         with self.changes(message=options.message) as batch:
-            return Response(document(batch.pause(target, options.reason, options.until).resource))
+            saved = batch.pause(target, options.reason, options.until)
+        return answer_for(saved)
 
 
 class Resume(View):
+    bodies = {"post": Options}
+
     def post(self, request: Request, **route: str) -> Response:
+        """End a pause."""
         target, options = self.target(), self.options_body(Options)
         with self.changes(message=options.message) as batch:
-            return Response(document(batch.resume(target).resource))
+            saved = batch.resume(target)
+        return answer_for(saved)
 
 
 class Reconcile(View):
     def post(self, request: Request, **route: str) -> Response:
+        """Run a pass now that reads every child from the cluster."""
         target = self.target()
         with self.changes() as batch:
             return Response(document(batch.reconcile(target)))
 
 
 class Abandon(View):
+    bodies = {"post": Options}
+
     def post(self, request: Request, **route: str) -> Response:
+        """Forget the resource and leave its children in the cluster."""
         target, options = self.target(), self.options_body(Options)
         with self.changes(message=options.message) as batch:
             return Response(document(batch.abandon(target)))

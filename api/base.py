@@ -1,39 +1,51 @@
 """What all views share: parameters, bodies, and the way into the write path."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, TypeVar, cast
 
+from django.contrib.auth.models import User
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from api.access import BearerToken, Superuser
+from api.access import BearerToken
 from api.protocol import AlwaysJson, JsonRenderer, answer_with_status
+from controlplane.accounts.access import Access
+from controlplane.accounts.models import Role, Token
 from controlplane.clusters.models import Cluster
 from controlplane.documents.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
 from controlplane.documents.reading import read_object
 from controlplane.kinds.declarations import Kind
 from controlplane.kinds.registry import installed
 from controlplane.kinds.schema import Model
-from controlplane.store.errors import BadRequest, Invalid, NotFound, TooLarge
+from controlplane.store import authorisation
+from controlplane.store.errors import BadRequest, NotFound, TooLarge
 from controlplane.store.revisions import Author
 from controlplane.store.targets import Target, orphaned_kind
-from controlplane.store.validation import parse
+from controlplane.store.validation import parsed
 from controlplane.store.writes import Changes, changes
 
 ModelT = TypeVar("ModelT", bound=Model)
 
+ALL_CLUSTERS = "-"
 # Kubernetes clients send these along. Unknown fields are refused whatever `fieldValidation` says.
-_IGNORED_PARAMETERS = {"fieldManager", "fieldValidation", "pretty", "timeout", "timeoutSeconds"}
+_IGNORED_PARAMETERS = {"fieldManager", "fieldValidation", "force", "hash", "pretty", "timeout", "timeoutSeconds"}
 
 
 class View(APIView):
+    """A method's docstring, the parameters and `bodies` also make its entry in the OpenAPI document."""
+
     authentication_classes = [BearerToken]
-    permission_classes = [Superuser]
+    # Grants decide, once it is known what a request is about.
+    permission_classes = []
     renderer_classes = [JsonRenderer]
     content_negotiation_class = AlwaysJson
     metadata_class = None
     read_parameters: tuple[str, ...] = ()
     write_parameters: tuple[str, ...] = ("dryRun",)
+    # By method: a model, or "resource", "patch" or "manifests".
+    bodies: Mapping[str, type[Model] | str] = {}
 
     def get_exception_handler(self) -> Any:
         return answer_with_status
@@ -46,8 +58,30 @@ class View(APIView):
             takes = ", ".join(known) or "none"
             raise BadRequest(f"Unknown query parameter {unknown[0][:60]!r}; this request takes {takes}.")
 
+    @property
+    def user(self) -> User:
+        return cast(User, self.request.user)
+
+    @property
+    def token(self) -> Token:
+        return cast(Token, self.request.auth)
+
+    @cached_property
+    def author(self) -> Author:
+        channel = "kubectl" if self.request.headers.get("User-Agent", "").startswith("kubectl") else "api"
+        return Author(self.user.username, channel, Access.of(self.user, self.token))
+
     def parameter(self, name: str, default: str = "") -> str:
         return self.request.query_params.get(name) or default
+
+    def flag(self, name: str) -> bool:
+        return self.parameter(name).lower() not in ("", "0", "false")
+
+    def number(self, name: str) -> int:
+        text = self.parameter(name, "0")
+        if not (text.isascii() and text.isdecimal() and len(text) < 19):
+            raise BadRequest(f"{name} must be a whole number.")
+        return int(text)
 
     def body(self) -> bytes:
         """Whatever its Content-Type, since curl labels a file as a form."""
@@ -66,25 +100,25 @@ class View(APIView):
         return body
 
     def options_body(self, model: type[ModelT]) -> ModelT:
-        options, causes = parse(model, read_object(self.body()))
-        if options is None or causes:
-            raise Invalid("The request", causes)
-        return options
+        return parsed(model, read_object(self.body()))
 
     def changes(self, *, dry_run: bool = False, message: str = "") -> AbstractContextManager[Changes]:
         asked = self.request.query_params.getlist("dryRun")
         if set(asked) - {"All"}:
             raise BadRequest("dryRun must be All.")
-        return changes(self.author(), message=message, dry_run=dry_run or bool(asked))
-
-    def author(self) -> Author:
-        user = self.request.user
-        return Author(user.get_username(), "api", getattr(user, "is_superuser", False))
+        return changes(self.author, message=message, dry_run=dry_run or bool(asked))
 
     def cluster(self) -> Cluster:
-        if cluster := Cluster.objects.filter(name=self.kwargs["cluster"]).first():
+        """One on which the user has no grant is no more there than one that does not exist."""
+        if cluster := self.author.access.clusters().filter(name=self.kwargs["cluster"]).first():
             return cluster
-        raise NotFound(f"No cluster is registered as {self.kwargs['cluster']!r}; GET /clusters lists them.")
+        raise NotFound(
+            f"There is no cluster {self.kwargs['cluster']!r} that {self.user} has a grant on; GET /clusters lists them."
+        )
+
+    def clusters(self) -> list[str] | None:
+        """The route's cluster by name, or None for all."""
+        return None if self.kwargs["cluster"] == ALL_CLUSTERS else [self.cluster().name]
 
     def kind(self) -> Kind[Any, Any]:
         group, version, plural = (self.kwargs[part] for part in ("group", "version", "plural"))
@@ -97,8 +131,11 @@ class View(APIView):
         return kind
 
     def target(self, name: str | None = None) -> Target:
+        """One that the user may view. The write path checks for more."""
         kind = self.kind()
         if kind.namespaced and "namespace" not in self.kwargs:
             raise NotFound(f"{kind.plural} live in namespaces: use .../namespaces/NAMESPACE/{kind.plural}.")
         name = self.kwargs["name"] if name is None else name
-        return Target(self.cluster(), kind.group, kind.name, self.kwargs.get("namespace", ""), name)
+        target = Target(self.cluster(), kind.group, kind.name, self.kwargs.get("namespace", ""), name)
+        authorisation.require(self.author, Role.VIEW, target)
+        return target

@@ -13,10 +13,8 @@ from controlplane.store.errors import BadRequest
 LARGEST_PAGE = 10_000
 
 
-def page_size(text: str, default: int) -> int:
-    if text and not (text.isascii() and text.isdecimal() and len(text) < 19):
-        raise BadRequest("limit must be a whole number.")
-    return min(int(text or 0), LARGEST_PAGE) or default
+def page_size(asked: int, default: int) -> int:
+    return min(asked, LARGEST_PAGE) or default
 
 
 def token_for(key: Sequence[Any]) -> str:

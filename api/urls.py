@@ -1,10 +1,11 @@
 from typing import Any, NoReturn
 
-from django.urls import include, path, re_path
+from django.urls import path, re_path
 from rest_framework.request import Request
 
-from api import actions, clusters, history, resources
+from api import discovery, events, routes
 from api.base import View
+from api.openapi import views as openapi
 from controlplane.store.errors import NotFound
 
 
@@ -13,33 +14,37 @@ class NoSuchRoute(View):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> NoReturn:
         self.perform_authentication(request)
-        self.check_permissions(request)
         raise NotFound(f"There is no route {request.path[:300]}.")
 
 
-resource_routes = [
-    path("<plural>", resources.Collection.as_view()),
-    path("<plural>/<name>", resources.Item.as_view()),
-    path("<plural>/<name>/revisions", history.ResourceHistory.as_view(entry="revision")),
-    path("<plural>/<name>/runs", history.ResourceHistory.as_view(entry="run")),
-    path("<plural>/<name>/events", history.ResourceHistory.as_view(entry="event")),
-    path("<plural>/<name>/children", history.Children.as_view()),
-    path("<plural>/<name>/rollback", actions.Rollback.as_view()),
-    path("<plural>/<name>/restore", actions.Restore.as_view()),
-    path("<plural>/<name>/objects", resources.Objects.as_view()),
-    path("<plural>/<name>/pause", actions.Pause.as_view()),
-    path("<plural>/<name>/resume", actions.Resume.as_view()),
-    path("<plural>/<name>/reconcile", actions.Reconcile.as_view()),
-    path("<plural>/<name>/abandon", actions.Abandon.as_view()),
-]
+_FOR_KUBERNETES_CLIENTS: dict[str, type[View]] = {
+    "version": discovery.Version,
+    "api": discovery.CoreVersions,
+    "api/v1": discovery.CoreResources,
+    "api/v1/events": events.Events,
+    "api/v1/namespaces/<namespace>": discovery.Namespace,
+    "api/v1/namespaces/<namespace>/events": events.Events,
+    "apis": discovery.Groups,
+    "apis/<group>": discovery.Group,
+    "apis/<group>/<version>": discovery.Resources,
+    "openapi/v2": openapi.Legacy,
+    "openapi/v3": openapi.Index,
+    "openapi/v3/apis/<group>/<version>": openapi.OfGroup,
+}
+
+VIEWS: dict[str, type[View]] = {
+    **{
+        f"clusters/<cluster>/apis/<group>/<version>{place}/<plural>{rest}": view
+        for place in ("/namespaces/<namespace>", "")
+        for rest, view in routes.OF_A_KIND.items()
+    },
+    **routes.GENERAL,
+    **{f"clusters/<cluster>/{route}": view for route, view in _FOR_KUBERNETES_CLIENTS.items()},
+    "openapi.json": openapi.Whole,
+}
 
 urlpatterns = [
-    re_path(r"^clusters/?$", clusters.Clusters.as_view()),
-    path("clusters/<cluster>", clusters.OneCluster.as_view()),
-    path("clusters/<cluster>/apply", resources.Apply.as_view()),
-    path("clusters/<cluster>/plan", resources.Plan.as_view()),
-    path("clusters/<cluster>/apis/<group>/<version>/namespaces/<namespace>/", include(resource_routes)),
-    path("clusters/<cluster>/apis/<group>/<version>/", include(resource_routes)),
-    re_path(r"^history/?$", history.Everything.as_view()),
+    *(path(route + slash, view.as_view()) for slash in ("", "/") for route, view in VIEWS.items()),
+    re_path(r"^docs/?$", openapi.browser, name="api-docs"),
     re_path("", NoSuchRoute.as_view()),
 ]

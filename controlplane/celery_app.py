@@ -27,7 +27,7 @@ app.conf.update(
     beat_scheduler="celery.beat:Scheduler",
     beat_schedule={
         "sweep": {"task": "sweep", "schedule": 1.0, "options": {"expires": 5}},
-        "poll": {"task": "poll", "schedule": 5.0, "options": {"expires": 5}},
+        "poll": {"task": "poll", "schedule": 3.0, "options": {"expires": 5}},
         "tidy": {"task": "tidy", "schedule": 60.0, "options": {"expires": 60}},
     },
 )

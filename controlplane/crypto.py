@@ -8,7 +8,12 @@ from django.core.exceptions import ImproperlyConfigured
 def _cipher() -> MultiFernet:
     if not settings.ENCRYPTION_KEYS:
         raise ImproperlyConfigured("CONTROLPLANE_ENCRYPTION_KEYS is not set.")
-    return MultiFernet(Fernet(key) for key in settings.ENCRYPTION_KEYS)
+    try:
+        return MultiFernet(Fernet(key) for key in settings.ENCRYPTION_KEYS)
+    except ValueError:
+        raise ImproperlyConfigured(
+            "Each of CONTROLPLANE_ENCRYPTION_KEYS must be 32 bytes in URL-safe base64."
+        ) from None
 
 
 def encrypt(plain: bytes) -> str:

@@ -1,10 +1,11 @@
 """Small helpers over Django's database layer."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import orjson
-from django.db import connection, models
+from django.db import connection, models, transaction
 
 
 class JsonField(models.JSONField):
@@ -24,3 +25,11 @@ def release_connection() -> None:
     """Hand this thread's connection back to the pool before waiting on something else."""
     if not connection.in_atomic_block:
         connection.close()
+
+
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """Every query within sees the database at one moment."""
+    with transaction.atomic():
+        query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        yield

@@ -1,12 +1,14 @@
 """One line format for our logs and for those of Django and Celery."""
 
+import logging
 from typing import Any
 
 import structlog
 
 
-def configure(level: str) -> dict[str, Any]:
+def configure(level: str, style: str) -> dict[str, Any]:
     """Set up structlog and return the matching `LOGGING` setting."""
+    logging.captureWarnings(True)
     shared: list[structlog.typing.Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.stdlib.add_log_level,
@@ -18,14 +20,20 @@ def configure(level: str) -> dict[str, Any]:
         cache_logger_on_first_use=True,
     )
     # The richer traceback formats print local variables, which may hold secrets.
-    renderer = structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)
+    renderers: list[structlog.typing.Processor] = [
+        structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+        structlog.processors.format_exc_info,
+        structlog.processors.JSONRenderer()
+        if style == "json"
+        else structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback),
+    ]
     return {
         "version": 1,
         "disable_existing_loggers": False,
         "formatters": {
             "line": {
                 "()": structlog.stdlib.ProcessorFormatter,
-                "processor": renderer,
+                "processors": renderers,
                 "foreign_pre_chain": shared,
             }
         },

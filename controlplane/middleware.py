@@ -1,4 +1,4 @@
-"""Refuses, before any view runs, requests that no view could handle."""
+"""What holds for every request: the limits, and the content security policy."""
 
 from collections.abc import Callable
 from urllib.parse import unquote
@@ -10,6 +10,11 @@ from controlplane.documents.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
 from controlplane.store.errors import BadRequest, Refusal, TooLarge
 
 Handler = Callable[[HttpRequest], HttpResponse]
+# The YAML editor and the API browser set styles from script.
+_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+    "object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
+)
 
 
 def _refusal(request: HttpRequest) -> Refusal | None:
@@ -28,5 +33,14 @@ def refuse_unreadable_requests(get_response: Handler) -> Handler:
         if refusal := _refusal(request):
             return JsonResponse(refusal.as_status(), status=refusal.code)
         return get_response(request)
+
+    return middleware
+
+
+def set_content_security_policy(get_response: Handler) -> Handler:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        response.headers["Content-Security-Policy"] = _POLICY
+        return response
 
     return middleware

@@ -1,7 +1,10 @@
 """Django settings, all read from the environment. docs/operations.md lists the variables."""
 
+import secrets
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import django_stubs_ext
 import environ
@@ -14,16 +17,32 @@ django_stubs_ext.monkeypatch()
 
 env = environ.Env()
 PACKAGE = Path(__file__).parent
+# The wheel holds the templates and examples inside the package, a checkout beside it.
+ASSETS = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent
 
 # A process that brings no key or database of its own is a command meant for the local stack.
 if "CONTROLPLANE_SECRET_KEY" not in env and not env.str("DATABASE_URL", default=""):
     env.ENVIRON = {**env.ENVIRON, **Home(default_directory()).published_settings()}
 
-SECRET_KEY = env.str("CONTROLPLANE_SECRET_KEY", default="")
+HAS_SECRET_KEY = bool(env.str("CONTROLPLANE_SECRET_KEY", default=""))
+# Commands that serve refuse to start without a lasting key; the others need none.
+SECRET_KEY = env.str("CONTROLPLANE_SECRET_KEY", default="") or secrets.token_hex(32)
 ENCRYPTION_KEYS: list[str] = env.list("CONTROLPLANE_ENCRYPTION_KEYS", default=[])
-ALLOWED_HOSTS = env.list("CONTROLPLANE_ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
+
+URL: str = env.str("CONTROLPLANE_URL", default="").rstrip("/")
+CA_FILE: str = env.str("CONTROLPLANE_CA_FILE", default="")
+_HOST, _LOOPBACK = urlsplit(URL).hostname, ["localhost", "127.0.0.1", "[::1]"]
+ALLOWED_HOSTS = [*env.list("CONTROLPLANE_ALLOWED_HOSTS", default=_LOOPBACK), *filter(None, [_HOST])]
+CSRF_TRUSTED_ORIGINS = [URL] if URL else []
+# Plain HTTP is for an installation that calls itself by a loopback address.
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _HOST not in _LOOPBACK
+SECURE_HSTS_SECONDS = 365 * 86400 if SECURE_SSL_REDIRECT else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+SESSION_COOKIE_AGE = 12 * 3600
+
 REDIS_URL: str = env.str("REDIS_URL", default="")
 
+RETENTION_DAYS: float = env.float("CONTROLPLANE_RETENTION_DAYS", default=30)
 RESYNC_SECONDS: float = env.float("CONTROLPLANE_RESYNC_SECONDS", default=600)
 DEEP_RESYNC_SECONDS: float = env.float("CONTROLPLANE_DEEP_RESYNC_SECONDS", default=10 * 3600)
 # The server is asked to end each watch this soon, so longer silence means a dead connection.
@@ -46,19 +65,24 @@ INSTALLED_APPS = [
     "controlplane.clusters",
     "controlplane.store",
     "controlplane.engine",
+    "controlplane.administration",
     "controlplane.stack",
     "controlplane.dashboard",
-    "controlplane.dashboard.site.Config",
+    "controlplane.dashboard.config.Admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
     "django.contrib.postgres",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "axes",
     "django_ace",
+    "drf_spectacular_sidecar",
 ]
 MIDDLEWARE = [
+    "controlplane.probes.answer_probes",
     "django.middleware.security.SecurityMiddleware",
+    "controlplane.middleware.set_content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "controlplane.middleware.refuse_unreadable_requests",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -67,23 +91,53 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "controlplane.urls"
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BODY_BYTES
 # Cookies ignore ports, so the stock names would clash with other Django sites on localhost.
 SESSION_COOKIE_NAME = "controlplane_session"
 CSRF_COOKIE_NAME = "controlplane_csrf"
+LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=10)
+# Behind a proxy all share one address, so a lock on the address alone would shut everyone out.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_ENABLE_ADMIN = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
 
+OIDC_ISSUER: str = env.str("CONTROLPLANE_OIDC_ISSUER", default="")
+OIDC_GROUPS_CLAIM: str = env.str("CONTROLPLANE_OIDC_GROUPS_CLAIM", default="groups")
+OIDC_GROUPS: dict[str, str] = env.dict("CONTROLPLANE_OIDC_GROUPS", default={})
+if OIDC_ISSUER:
+    INSTALLED_APPS += [
+        f"allauth{part}" for part in ("", ".account", ".socialaccount", ".socialaccount.providers.openid_connect")
+    ]
+    MIDDLEWARE.append("allauth.account.middleware.AccountMiddleware")
+    SOCIALACCOUNT_ADAPTER = "controlplane.accounts.oidc.Adapter"
+    SOCIALACCOUNT_ONLY = True
+    ACCOUNT_EMAIL_VERIFICATION = "none"
+    ACCOUNT_UNIQUE_EMAIL = False
+    _CLIENT = {
+        "provider_id": "sso",
+        "name": "single sign-on",
+        "client_id": env.str("CONTROLPLANE_OIDC_CLIENT_ID"),
+        "secret": env.str("CONTROLPLANE_OIDC_CLIENT_SECRET"),
+        "settings": {"server_url": OIDC_ISSUER},
+    }
+    _SCOPES = env.list("CONTROLPLANE_OIDC_SCOPES", default=["openid", "profile", "email"])
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_CLIENT], "SCOPE": _SCOPES, "OAUTH_PKCE_ENABLED": True}}
+
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        # The wheel holds the templates inside the package, a checkout beside it.
-        "DIRS": [(PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent) / "templates"],
+        "DIRS": [ASSETS / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -100,4 +154,6 @@ WHITENOISE_USE_FINDERS = True
 TIME_ZONE = "UTC"
 USE_I18N = False
 
-LOGGING = logs.configure(env.str("CONTROLPLANE_LOG_LEVEL", default="INFO").upper())
+LOGGING = logs.configure(
+    env.str("CONTROLPLANE_LOG_LEVEL", default="INFO").upper(), env.str("CONTROLPLANE_LOG_FORMAT", default="text")
+)

@@ -1,8 +1,9 @@
-import json
+from dataclasses import replace
 
 import pytest
 
 from tests.support.proxy import Proxy
+from tests.support.stack import RunningStack
 
 
 @pytest.fixture
@@ -12,8 +13,19 @@ def proxy(servers):
 
 
 @pytest.fixture
-def cluster_endpoint(proxy):
-    return proxy.endpoint
+def cluster_endpoint(proxy, servers, request):
+    """A test marked `least_rbac(KIND, ...)` runs the engine with only what `controlplane rbac` prints for those."""
+    from tests.support.rbac import account_for
+
+    marker = request.node.get_closest_marker("least_rbac")
+    return replace(proxy.endpoint, credentials=account_for(servers, marker.args)) if marker else proxy.endpoint
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    """One `controlplane up` for a file's tests, with resyncs frequent enough to watch."""
+    with RunningStack(tmp_path_factory.mktemp("up") / "a stack", CONTROLPLANE_RESYNC_SECONDS="2") as running:
+        yield running
 
 
 @pytest.fixture
@@ -33,27 +45,16 @@ def superuser(harness):
 
 @pytest.fixture
 def browser(superuser):
-    from django.test import Client
+    from tests.support.people import browser_as
 
-    client = Client(headers={"host": "localhost"})
-    client.force_login(superuser)
-    return client
+    return browser_as(superuser)
 
 
 @pytest.fixture
 def api(superuser):
-    """Calls the REST API as a superuser. A body that is not text is sent as JSON."""
-    from django.test import Client
+    from tests.support.people import api_as
 
-    from controlplane.accounts.models import Token
-
-    client = Client(headers={"host": "localhost", "authorization": f"Bearer {Token.issue(superuser, 'test')}"})
-
-    def call(method, path, body="", content_type="application/json", **options):
-        data = body if isinstance(body, str | bytes) else json.dumps(body)
-        return client.generic(method, path, data, content_type, **options)
-
-    return call
+    return api_as(superuser)
 
 
 @pytest.fixture

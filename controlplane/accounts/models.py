@@ -2,9 +2,47 @@ import hashlib
 import secrets
 
 from django.conf import settings
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group
 from django.db import models
+from django.db.models import Q
 from django.db.models.functions import Now
+
+from controlplane.clusters.models import Cluster
+
+
+class Role(models.TextChoices):
+    """Each includes the one before it."""
+
+    VIEW = "view"
+    EDIT = "edit"
+    ADMIN = "admin"
+
+
+class Scoped(models.Model):
+    """A role, and where it holds. An empty cluster, namespace or kind means all."""
+
+    role = models.CharField(max_length=10, choices=Role)
+    cluster = models.ForeignKey(Cluster, models.CASCADE, null=True, related_name="+")
+    namespace = models.TextField(blank=True)
+    kind = models.TextField(blank=True)
+    trusted = models.BooleanField(default=False)
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        abstract = True
+
+
+class Grant(Scoped):
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="grants")
+    group = models.ForeignKey(Group, models.CASCADE, null=True, related_name="grants")
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(condition=Q(user=None) ^ Q(group=None), name="to_a_user_or_a_group"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.role} for {self.user or f'group {self.group}'}"
 
 
 def _digest(secret: str) -> str:
@@ -12,23 +50,29 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-class Token(models.Model):
-    """A bearer token. Only its hash is stored."""
+class TokenQuerySet(models.QuerySet["Token"]):
+    def valid(self) -> "TokenQuerySet":
+        return self.select_related("user", "cluster").filter(user__is_active=True, expires_at__gt=Now())
+
+
+class Token(Scoped):
+    """A bearer token, of which only a hash is stored. Its scope narrows what its user may do."""
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True, editable=False)
-    created_at = models.DateTimeField(db_default=Now())
+    expires_at = models.DateTimeField()
+
+    objects = TokenQuerySet.as_manager()
 
     def __str__(self) -> str:
         return f"{self.name} ({self.user})"
 
-    @classmethod
-    def issue(cls, user: User, name: str) -> str:
+    def new_secret(self) -> str:
         secret = f"cp_{secrets.token_urlsafe(32)}"
-        cls.objects.create(user=user, name=name, digest=_digest(secret))
+        self.digest = _digest(secret)
         return secret
 
     @classmethod
     def find(cls, secret: str) -> "Token | None":
-        return cls.objects.select_related("user").filter(digest=_digest(secret), user__is_active=True).first()
+        return cls.objects.valid().filter(digest=_digest(secret)).first()

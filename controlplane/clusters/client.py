@@ -18,8 +18,8 @@ WATCH_GRACE_SECONDS = 5
 
 
 class ClusterClient:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.transport = Transport(endpoint)
+    def __init__(self, endpoint: Endpoint, label: str = "") -> None:
+        self.transport = Transport(endpoint, label)
         self.discovery = Discovery(self.transport)
         self._write_options = {"fieldManager": FIELD_MANAGER}
 

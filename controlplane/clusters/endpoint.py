@@ -2,12 +2,27 @@
 
 from dataclasses import dataclass, field
 
+from controlplane.documents.values import Object
+
 
 @dataclass(frozen=True)
 class Credentials:
     token: str = field(default="", repr=False)
     client_certificate: str = field(default="", repr=False)
     client_key: str = field(default="", repr=False)
+    # These two reach into the server that we run on, so only its operator can set them.
+    token_file: str = ""
+    plugin: Object | None = field(default=None, repr=False)
+
+    @property
+    def description(self) -> str:
+        kinds = {
+            "exec plugin": self.plugin,
+            "token file": self.token_file,
+            "token": self.token,
+            "client certificate": self.client_certificate,
+        }
+        return next((name for name, value in kinds.items() if value), "none")
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ class Cluster(models.Model):
     # Goes up with every change to the four fields above, so that all processes reconnect.
     endpoint_version = models.PositiveIntegerField(default=0)
     identity = models.TextField(blank=True, help_text="The uid of the kube-system namespace.")
+    paused = models.TextField(blank=True, help_text="Why nothing may be written to it.")
 
     health = models.CharField(max_length=20, choices=Health, default=Health.UNKNOWN)
     health_message = models.TextField(blank=True)
@@ -64,5 +65,5 @@ class Cluster(models.Model):
         """This process's shared client for the cluster."""
         with _clients_lock:
             if self.pk not in _clients or _clients[self.pk][0] != self.endpoint_version:
-                _clients[self.pk] = (self.endpoint_version, ClusterClient(self.endpoint))
+                _clients[self.pk] = (self.endpoint_version, ClusterClient(self.endpoint, self.name))
             return _clients[self.pk][1]

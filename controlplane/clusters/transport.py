@@ -14,10 +14,13 @@ import orjson
 import urllib3
 from kubernetes.client import ApiClient, ApiException, Configuration
 
+from controlplane import tallies
+from controlplane.clusters.bearer import Bearer
 from controlplane.clusters.endpoint import Endpoint
 from controlplane.clusters.errors import ApiError, Unreachable
 from controlplane.documents.values import Object, dig, storable
 
+LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 CONNECT_SECONDS = 5
 # Admission webhooks may take up to 30 s, but most answer or time out within 10.
 READ_SECONDS = 15
@@ -54,20 +57,20 @@ class _Throttle:
 
 
 class Transport:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, label: str = "") -> None:
         configuration = Configuration(host=endpoint.server)
         configuration.retries = False
         configuration.keep_alive = True
         configuration.connection_pool_maxsize = 8
         configuration.tls_server_name = endpoint.tls_server_name or None
-        if urlsplit(endpoint.server).hostname in ("localhost", "127.0.0.1", "::1"):
+        if urlsplit(endpoint.server).hostname in LOOPBACK_HOSTS:
             configuration.proxy = None
         self._api = ApiClient(configuration)
         self._api.rest_client.pool_manager.connection_pool_kw["ssl_context"] = tls_context(endpoint)
         self._server = endpoint.server
         self._headers = {"Accept": "application/json", "User-Agent": "controlplane"}
-        if endpoint.credentials.token:
-            self._headers["Authorization"] = f"Bearer {endpoint.credentials.token}"
+        self._bearer = Bearer(endpoint)
+        self._label = label
         self._throttle = _Throttle()
 
     def acting_as(self, user: str) -> "Transport":
@@ -115,13 +118,21 @@ class Transport:
     ) -> urllib3.BaseHTTPResponse:
         if time.monotonic() < self._throttle.until:
             raise self._throttled()
-        response: urllib3.BaseHTTPResponse = self._api.call_api(
-            method,
-            self._server + path + (f"?{urlencode(query)}" if query else ""),
-            header_params=self._headers | ({} if body is None else {"Content-Type": content_type}),
-            body=body,
-            _request_timeout=(min(CONNECT_SECONDS, read_seconds), read_seconds),
-        ).response
+        headers = self._headers | ({} if body is None else {"Content-Type": content_type})
+        if token := self._bearer.token():
+            headers["Authorization"] = f"Bearer {token}"
+        code = "none"
+        try:
+            response: urllib3.BaseHTTPResponse = self._api.call_api(
+                method,
+                self._server + path + (f"?{urlencode(query)}" if query else ""),
+                header_params=headers,
+                body=body,
+                _request_timeout=(min(CONNECT_SECONDS, read_seconds), read_seconds),
+            ).response
+            code = str(response.status)
+        finally:
+            tallies.add("cluster_requests", cluster=self._label, method=method, code=code)
         if response.status >= 300:
             raise self._refusal(response)
         return response
@@ -132,6 +143,7 @@ class Transport:
         except orjson.JSONDecodeError:
             status = None
         if response.status == 401:
+            self._bearer.was_refused()
             return Unreachable(f"{self._server} refused our credentials (401 Unauthorized)", "Unauthorized")
         if response.status == 429:
             asked = response.headers.get("Retry-After", "")

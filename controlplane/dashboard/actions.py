@@ -1,22 +1,38 @@
-"""Actions on resources: a page that says what will happen, then the same call that REST makes."""
+"""Actions on resources: a page that shows what will happen, then the same call that REST makes."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from uuid import UUID
 
 from django import forms
 from django.contrib import messages
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from controlplane.dashboard.overview import gone
-from controlplane.dashboard.pages import author_of, page
+from controlplane.accounts.models import Role
+from controlplane.dashboard.pages import (
+    access_of,
+    author_of,
+    last_revision_or_404,
+    page,
+    resource_or_404,
+    revisions_of,
+    visible_resources,
+)
 from controlplane.documents.values import Object, timestamp
-from controlplane.store.errors import Refusal
+from controlplane.engine import plans
+from controlplane.engine.models import InventoryItem
+from controlplane.store import authorisation
+from controlplane.store.annotations import ADOPT
+from controlplane.store.errors import NotFound, Refusal
 from controlplane.store.models import Resource
 from controlplane.store.preconditions import Preconditions
+from controlplane.store.revisions import diff_between
 from controlplane.store.targets import Target
-from controlplane.store.writes import Changes, changes
+from controlplane.store.writes import Changes, Saved, changes
+
+Run = Callable[[Changes, Target, Object], Saved | Resource]
 
 
 class MessageForm(forms.Form):
@@ -24,12 +40,11 @@ class MessageForm(forms.Form):
 
 
 class RollbackForm(MessageForm):
-    field_order = ["revision"]
-    revision = forms.IntegerField(min_value=1, max_value=2**62)
+    revision = forms.IntegerField(min_value=1, max_value=2**62, widget=forms.HiddenInput)
 
 
 class PauseForm(forms.Form):
-    reason = forms.CharField(max_length=2000)
+    reason = forms.CharField(max_length=2000, help_text="Everyone who opens the resource sees it.")
     until = forms.DateTimeField(
         required=False,
         widget=forms.DateTimeInput({"type": "datetime-local"}),
@@ -42,9 +57,15 @@ class Action:
     label: str
     effect: str
     done: str
-    run: Callable[[Changes, Target, Object], object]
+    run: Run
     form: type[forms.Form] = MessageForm
-    lists_children: bool = False
+    shows_plan: bool = False
+    role: Role = Role.EDIT
+    is_final: bool = False
+
+
+def _annotating(annotation: str) -> Run:
+    return lambda batch, target, _: batch.annotate(target, {annotation: "true"})
 
 
 ACTIONS = {
@@ -67,6 +88,15 @@ ACTIONS = {
         "Pending changes are applied, and drift is healed.",
         "Resumed",
         lambda batch, target, _: batch.resume(target),
+        shows_plan=True,
+    ),
+    "adopt": Action(
+        "Adopt",
+        "The resource takes over objects that it wants and that no other resource owns, now and from here on. "
+        "They are deleted with it.",
+        "Adoption is allowed for",
+        _annotating(ADOPT),
+        shows_plan=True,
     ),
     "rollback": Action(
         "Roll back",
@@ -74,63 +104,105 @@ ACTIONS = {
         "Rolled back",
         lambda batch, target, form: batch.rollback(target, form["revision"]),
         RollbackForm,
+        shows_plan=True,
     ),
     "delete": Action(
         "Delete",
-        "These objects are deleted from the cluster, except namespaces, volumes, claims, CRDs and objects "
-        'annotated controlplane.internal/prune: "false". The history stays.',
+        "This is what leaves the cluster and what is kept. The history stays, and a resource can be restored from it.",
         "Deleting",
         lambda batch, target, _: batch.delete(target),
-        lists_children=True,
+        shows_plan=True,
+        is_final=True,
     ),
     "abandon": Action(
         "Abandon",
-        "The resource is forgotten at once. These objects stay in the cluster, and nothing looks after them.",
+        "The resource is forgotten at once. Its objects stay in the cluster, and nothing looks after them.",
         "Abandoned",
         lambda batch, target, _: batch.abandon(target),
-        lists_children=True,
+        role=Role.ADMIN,
+        is_final=True,
     ),
 }
+_RESTORE = Action(
+    "Restore",
+    "The resource is created again as it was last, without a pause or adoption.",
+    "Restored",
+    lambda batch, target, _: batch.restore(target),
+    shows_plan=True,
+)
 
 
-def actions_for(resource: Resource) -> dict[str, Action]:
-    def annotating(annotation: str) -> Callable[[Changes, Target, Object], object]:
-        return lambda batch, target, _: batch.annotate(target, {annotation: "true"})
-
+def act(request: HttpRequest, uid: UUID, name: str) -> HttpResponse:
+    resource = resource_or_404(request, uid)
     own = resource.provider.actions if resource.provider else []
-    return {
-        one.name: Action(one.label, one.effect, "Requested for", annotating(one.annotation)) for one in own
+    known = {
+        one.name: Action(one.label, one.effect, "Requested for", _annotating(one.annotation)) for one in own
     } | ACTIONS
+    if name not in known:
+        raise NotFound(f"A {resource.kind} has no such action.")
+    return _confirm(request, known[name], {Target.of(resource): resource})
 
 
-def act(request: HttpRequest, uid: UUID, action: str) -> HttpResponse:
-    resource = Resource.objects.select_related("cluster").filter(pk=uid).first()
-    if resource is None:
-        return gone(request, uid)
-    if action not in actions_for(resource):
-        raise Http404
-    return confirm_and_run(request, action, [resource])
+def delete_many(request: HttpRequest) -> HttpResponse:
+    uids = []
+    for text in request.GET.getlist("uid"):
+        with suppress(ValueError):
+            uids.append(UUID(text))
+    if chosen := {Target.of(resource): resource for resource in visible_resources(request).filter(pk__in=uids)}:
+        return _confirm(request, ACTIONS["delete"], chosen)
+    messages.warning(request, "Select the resources to delete first.")
+    return redirect("admin:resources")
 
 
-def confirm_and_run(request: HttpRequest, name: str, resources: list[Resource]) -> HttpResponse:
-    action = actions_for(resources[0])[name]
-    subject = str(resources[0]) if len(resources) == 1 else f"{len(resources)} resources"
-    form = action.form(request.POST if "confirmed" in request.POST else None, initial=request.GET.dict())
-    if form.is_valid():
-        try:
-            _run(request, action, resources, form.cleaned_data)
-        except Refusal as refusal:
-            form.add_error(None, str(refusal))
-        else:
+def restore(request: HttpRequest, uid: UUID) -> HttpResponse:
+    last = last_revision_or_404(request, uid)
+    cluster = access_of(request).clusters().filter(name=last.cluster).first()
+    if cluster is None or not last.group:
+        raise NotFound(f"{last.subject} is not a resource of a registered cluster.")
+    target = Target(cluster, last.group, last.kind, last.namespace, last.name)
+    # From this incarnation, which need not be the last of its name.
+    action = replace(_RESTORE, run=lambda batch, target, _: batch.restore(target, uid=uid))
+    return _confirm(request, action, {target: None})
+
+
+def _confirm(request: HttpRequest, action: Action, subjects: Mapping[Target, Resource | None]) -> HttpResponse:
+    for target in subjects:
+        authorisation.require(author_of(request), action.role, target)
+
+    def run(batch: Changes, entered: Object) -> Sequence[Saved]:
+        results = []
+        for target in sorted(subjects, key=lambda target: (target.cluster.pk, target.key)):
+            if resource := subjects[target]:
+                batch.lock(target, Preconditions(uid=str(resource.uid)))
+            result = action.run(batch, target, entered)
+            results.append(result if isinstance(result, Saved) else Saved(result, "configured"))
+        return results
+
+    subject = str(next(iter(subjects))) if len(subjects) == 1 else f"{len(subjects)} resources"
+    form = action.form(request.POST if request.method == "POST" else None, initial=request.GET.dict())
+    preview: Object = {}
+    try:
+        if form.is_valid():
+            with changes(author_of(request), message=form.cleaned_data.get("message", "")) as batch:
+                saved = run(batch, form.cleaned_data)
             messages.success(request, f"{action.done} {subject}.")
-            if action.lists_children:
-                return redirect("admin:store_resource_changelist")
-            return redirect("admin:store_resource_change", resources[0].uid)
-    return page(request, "confirm", f"{action.label} {subject}", form=form, action=action, resources=resources)
+            return redirect("admin:resource", saved[0].resource.uid) if len(saved) == 1 else redirect("admin:resources")
+        if action.shows_plan and (asked := action.form(request.GET)).is_valid():
+            preview["diff"] = _rollback_diff(request, subjects, asked.cleaned_data)
+            preview["plan"] = plans.plan(author_of(request), lambda batch: run(batch, asked.cleaned_data))
+    except Refusal as refusal:
+        preview["problem"] = str(refusal)
+    # Where the cluster cannot be asked, the inventory still says what is at stake.
+    is_blind = action.is_final and ("plan" not in preview or any(entry["error"] for entry in preview["plan"]))
+    held = InventoryItem.objects.filter(owner__in=[row.pk for row in subjects.values() if row and is_blind])
+    return page(request, "confirm", f"{action.label} {subject}", form=form, action=action, held=held[:500], **preview)
 
 
-def _run(request: HttpRequest, action: Action, resources: list[Resource], entered: Object) -> None:
-    with changes(author_of(request), message=entered.get("message", "")) as batch:
-        for resource in sorted(resources, key=lambda resource: (resource.cluster_id, Target.of(resource).key)):
-            batch.lock(Target.of(resource), Preconditions(uid=str(resource.uid)))
-            action.run(batch, Target.of(resource), entered)
+def _rollback_diff(request: HttpRequest, subjects: Mapping[Target, Resource | None], asked: Object) -> list[Object]:
+    resource = next(iter(subjects.values()))
+    old = (
+        revisions_of(request, resource.uid).filter(number=asked["revision"]).first()
+        if resource and "revision" in asked
+        else None
+    )
+    return diff_between({"spec": resource.spec}, {"spec": old.content["spec"]}) if resource and old else []

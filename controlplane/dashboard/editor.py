@@ -1,106 +1,162 @@
-"""Adding and editing a resource as YAML."""
+"""Adding and editing a resource: type, read the plan, save."""
 
 from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.contrib import messages
+from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django_ace import AceWidget
 
+from controlplane.accounts.access import Scope
+from controlplane.accounts.models import Role
 from controlplane.clusters.models import Cluster
-from controlplane.dashboard.overview import gone
-from controlplane.dashboard.pages import author_of, page
+from controlplane.dashboard.pages import access_of, author_of, page, resource_or_404, revisions_of
+from controlplane.dashboard.resource_forms import FieldsForm, YamlForm
 from controlplane.documents.errors import UnreadableError
-from controlplane.documents.reading import read_documents, read_object
+from controlplane.documents.reading import read_object, text_of
 from controlplane.documents.values import Object
-from controlplane.documents.writing import to_yaml
+from controlplane.engine import plans
 from controlplane.kinds.registry import AnyProvider, installed
-from controlplane.store import representation
-from controlplane.store.errors import Conflict, Invalid, Refusal
+from controlplane.store import authorisation, representation
+from controlplane.store.errors import BadRequest, Forbidden, Invalid, Refusal
+from controlplane.store.installation import identity
 from controlplane.store.models import Resource
 from controlplane.store.preconditions import Preconditions
-from controlplane.store.raw_manifests import set_objects
+from controlplane.store.revisions import diff_between
 from controlplane.store.targets import Target
-from controlplane.store.writes import Saved, changes
+from controlplane.store.writes import Changes, Saved, changes
 
 
-class ResourceForm(forms.Form):
-    cluster = forms.ModelChoiceField(Cluster.objects.all(), to_field_name="name", empty_label=None)
-    manifest = forms.CharField(
-        strip=False,
-        widget=AceWidget(mode="yaml", width="100%", height="28em", tabsize=2, toolbar=False, useworker=False),
+class SavingForm(forms.Form):
+    cluster = forms.ModelChoiceField(Cluster.objects.none(), to_field_name="name", empty_label=None)
+    message = forms.CharField(
+        label="Change message", required=False, max_length=2000, help_text="Why, for the history."
     )
-    message = forms.CharField(required=False, max_length=2000, help_text="Why, for the history.")
-    revision = forms.IntegerField(widget=forms.HiddenInput)
-
-    def __init__(self, data: Any, initial: Object, resource: Resource | None) -> None:
-        super().__init__(data, initial=initial)
-        del self.fields["cluster" if resource else "revision"]
-
-    def clean_manifest(self) -> Object:
-        try:
-            return read_object(self.cleaned_data["manifest"])
-        except UnreadableError as error:
-            raise forms.ValidationError(str(error)) from None
+    # The revision that was opened, and a digest of what was last planned.
+    revision = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**62, initial=0)
+    planned = forms.CharField(widget=forms.HiddenInput, required=False)
 
 
-def _starter(provider: AnyProvider) -> Object:
-    kind = provider.parent
-    metadata = {"name": "example"} | ({"namespace": "default"} if kind.namespaced else {})
-    return {
-        "apiVersion": kind.api_version,
-        "kind": kind.name,
-        "metadata": metadata,
-        "spec": provider.example or {},
-    }
+def _scopes_for(request: HttpRequest, provider: AnyProvider) -> list[Scope]:
+    scopes = access_of(request).scopes
+    return [s for s in scopes if s.includes(Scope(Role.EDIT, s.cluster, s.namespace, provider.parent.name))]
 
 
-def _initial(request: HttpRequest, resource: Resource | None) -> Object:
-    if resource:
-        return {"manifest": to_yaml(representation.manifest(resource)), "revision": resource.revision}
-    providers = installed().all()
-    chosen = [provider for provider in providers if provider.parent.name == request.GET.get("kind")] or providers
-    return {"manifest": to_yaml(_starter(chosen[0])) if chosen else ""}
+def add(request: HttpRequest) -> HttpResponse:
+    offered = [one for one in installed().all() if not one.parent.internal and _scopes_for(request, one)]
+    if not offered:
+        raise Forbidden("You need the role edit somewhere to add a resource.")
+    provider = next((one for one in offered if one.parent.name == request.GET.get("kind")), None)
+    if provider is None:
+        return page(request, "kinds", "Add a resource", kinds=[one.parent for one in offered])
+    kind, scope = provider.parent, _scopes_for(request, provider)[0]
+    metadata = {"name": "example"} | ({"namespace": scope.namespace or "default"} if kind.namespaced else {})
+    starter = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": provider.example or {}}
+    return _Editor(request, provider, starter, None).respond()
 
 
-def _save(request: HttpRequest, entered: Object, resource: Resource | None) -> Saved:
-    manifest = entered["manifest"]
-    with changes(author_of(request), message=entered["message"]) as batch:
-        if resource is None:
-            return batch.create(Target.named_by(manifest, entered["cluster"]), manifest)
-        as_opened = Preconditions(uid=str(resource.uid), revision=entered["revision"])
-        return batch.replace(Target.of(resource), manifest, as_opened)
+def edit(request: HttpRequest, uid: UUID) -> HttpResponse:
+    resource = resource_or_404(request, uid)
+    authorisation.require(author_of(request), Role.EDIT, Target.of(resource))
+    return _Editor(request, Target.of(resource).provider, representation.manifest(resource), resource).respond()
 
 
-def edit(request: HttpRequest, uid: UUID | None = None) -> HttpResponse:
-    resource = Resource.objects.select_related("cluster").filter(pk=uid).first() if uid else None
-    if uid and resource is None:
-        return gone(request, uid)
-    form = ResourceForm(request.POST if request.method == "POST" else None, _initial(request, resource), resource)
-    if form.is_valid():
-        try:
-            saved = _save(request, form.cleaned_data, resource)
-        except Invalid as invalid:
-            for cause in invalid.causes:
-                form.add_error("manifest", f"{cause.field}: {cause.message}")
-        except Refusal as refusal:
-            is_stale = resource and isinstance(refusal, Conflict)
-            form.add_error(None, f"Nothing was saved: {refusal}{'. Your text is below.' if is_stale else ''}")
+class _Editor:
+    def __init__(self, request: HttpRequest, provider: AnyProvider, opened: Object, resource: Resource | None) -> None:
+        self._request = request
+        self._provider = provider
+        self._resource = resource
+        self._data = request.POST.dict() if request.method == "POST" else None
+        self._shown: Object = {}
+        if self._data is None:
+            self._form = self._form_for(request.GET.get("mode", ""), opened)
         else:
-            messages.success(request, f"{saved.resource} {saved.result}.")
-            return redirect("admin:store_resource_change", saved.resource.uid)
-    title = f"Edit {resource}" if resource else "Add resource"
-    kinds = [provider.parent.name for provider in installed().all()]
-    return page(request, "editor", title, form=form, resource=resource, kinds=kinds)
+            self._form = self._form_for(self._data.get("mode", ""), self._base(self._data), self._data)
+        self._saving = SavingForm(
+            self._data, initial={"revision": resource.revision if resource else 0}, label_suffix=""
+        )
+        if resource:
+            del self._saving.fields["cluster"]
+        else:
+            self._saving.fields["cluster"].queryset = access_of(request).clusters()  # type: ignore[attr-defined]
 
+    def _base(self, data: Object) -> Object:
+        try:
+            return read_object(data.get("base", ""))
+        except UnreadableError as error:
+            raise BadRequest(f"The form is damaged: {error}") from None
 
-def edit_objects(request: HttpRequest, uid: UUID) -> HttpResponse:
-    resource = Resource.objects.select_related("cluster").get(pk=uid)
-    initial = {"manifest": "---\n".join(map(to_yaml, resource.spec["objects"])), "revision": resource.revision}
-    if request.method == "POST":
-        with changes(author_of(request)) as batch:
-            set_objects(batch, Target.of(resource), read_documents(request.POST["manifest"]))
-        return redirect("admin:store_resource_change", uid)
-    return page(request, "editor", f"Edit {resource}", form=ResourceForm(None, initial, resource), resource=resource)
+    def _form_for(self, mode: str, document: Object, data: Any = None) -> FieldsForm | YamlForm:
+        if mode == YamlForm.mode:
+            return YamlForm(document, data)
+        return FieldsForm(self._provider.parent, self._resource is None, document, data)
+
+    def respond(self) -> HttpResponse:
+        if self._data is not None and (saved := self._submit(self._data)):
+            messages.success(self._request, f"{saved.resource} {saved.result}.")
+            return redirect("admin:resource", saved.resource.uid)
+        title = f"Edit {self._resource}" if self._resource else f"Add a {self._provider.parent.name}"
+        values: Object = {
+            "form": self._form,
+            "saving": self._saving,
+            "resource": self._resource,
+            "kind": self._provider.parent,
+        }
+        return page(self._request, "editor", title, **values, **self._shown)
+
+    def _submit(self, data: Object) -> Saved | None:
+        document = self._form.document() if self._take_upload(data) else None
+        if document is None or not self._saving.is_valid():
+            return None
+        if "switch" in data:
+            self._form = self._form_for(data["switch"], document)
+            return None
+        if self._is_stale(data):
+            return None
+        digest = identity().digest([document, str(self._saving.cleaned_data.get("cluster"))])
+        try:
+            # What was changed after its plan was read gets a new plan instead.
+            if "save" in data and data.get("planned", "") in ("", digest):
+                with changes(author_of(self._request), message=self._saving.cleaned_data["message"]) as batch:
+                    return self._write(batch, document)
+            self._shown["plan"] = plans.plan(author_of(self._request), lambda batch: [self._write(batch, document)])
+            data["planned"] = digest
+        except Invalid as invalid:
+            self._form.show(invalid.causes)
+        except Refusal as refusal:
+            self._form.add_error(None, str(refusal))
+        return None
+
+    def _take_upload(self, data: Object) -> bool:
+        upload = self._request.FILES.get("upload")
+        try:
+            if isinstance(upload, UploadedFile) and self._form.upload_into:
+                data[self._form.upload_into] = text_of(upload.read())
+        except UnreadableError as error:
+            self._form.add_error(self._form.upload_into, f"{upload}: {error}")
+            return False
+        return True
+
+    def _is_stale(self, data: Object) -> bool:
+        """Refused once: the next plan is against the newest revision, and shows what of theirs it would undo."""
+        opened = self._saving.cleaned_data["revision"]
+        if self._resource is None or opened == self._resource.revision:
+            return False
+        self._shown["missed"] = (
+            revisions_of(self._request, self._resource.uid).filter(number__gt=opened).defer("content")[:10]
+        )
+        data |= {"revision": self._resource.revision, "planned": "stale"}
+        return True
+
+    def _write(self, batch: Changes, document: Object) -> Saved:
+        if self._resource is None:
+            return batch.create(Target.named_by(document, self._saving.cleaned_data["cluster"]), document)
+        as_opened = Preconditions(uid=str(self._resource.uid), revision=self._resource.revision)
+        saved = batch.replace(Target.of(self._resource), document, as_opened)
+        # Both sides are sealed by now.
+        self._shown["diff"] = diff_between(
+            representation.manifest(self._resource), representation.manifest(saved.resource)
+        )
+        return saved

@@ -1,11 +1,17 @@
-"""What the resource pages share."""
+"""What all pages share."""
 
-from typing import Any
+from typing import Any, cast
+from uuid import UUID
 
 from django.contrib import admin
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from controlplane.accounts.access import Access
+from controlplane.store.errors import NotFound
+from controlplane.store.models import Resource, Revision
 from controlplane.store.revisions import Author
 
 
@@ -14,5 +20,36 @@ def page(request: HttpRequest, template: str, title: str, status: int = 200, **v
     return render(request, f"controlplane/{template}.html", context, status=status)
 
 
+def user_of(request: HttpRequest) -> User:
+    return cast(User, request.user)
+
+
+def access_of(request: HttpRequest) -> Access:
+    if "controlplane.access" not in request.META:
+        request.META["controlplane.access"] = Access.of(user_of(request)) if request.user.is_active else Access(())
+    return cast(Access, request.META["controlplane.access"])
+
+
 def author_of(request: HttpRequest) -> Author:
-    return Author(request.user.get_username(), "admin", getattr(request.user, "is_superuser", False))
+    return Author(request.user.get_username(), "admin", access_of(request))
+
+
+def visible_resources(request: HttpRequest) -> QuerySet[Resource]:
+    return Resource.objects.filter(access_of(request).resources()).select_related("cluster")
+
+
+def resource_or_404(request: HttpRequest, uid: UUID) -> Resource:
+    if resource := visible_resources(request).filter(pk=uid).first():
+        return resource
+    raise NotFound("That resource is gone, or you have no grant on it.")
+
+
+def revisions_of(request: HttpRequest, uid: UUID) -> QuerySet[Revision]:
+    """Newest first. They are there after the resource is gone."""
+    return Revision.objects.filter(access_of(request).records(), resource_uid=uid).order_by("-number")
+
+
+def last_revision_or_404(request: HttpRequest, uid: UUID) -> Revision:
+    if revision := revisions_of(request, uid).first():
+        return revision
+    raise NotFound("There is no such resource, or you have no grant on it.")

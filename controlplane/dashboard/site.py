@@ -1,17 +1,78 @@
+"""The admin site. Only users and groups have stock pages, so no stock view ever saves one of our rows."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.conf import settings
 from django.contrib.admin import AdminSite
-from django.contrib.admin.apps import AdminConfig
-from django.http import HttpRequest
+from django.contrib.auth.forms import AuthenticationForm
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, URLResolver, path
+
+from controlplane.accounts.models import Role
+from controlplane.dashboard import accounts, actions, clusters, editor, history, home, listing, resource
+from controlplane.dashboard.pages import access_of, page
+from controlplane.store.errors import Refusal
+
+View = Callable[..., HttpResponse]
+
+PAGES: dict[str, tuple[str, View]] = {
+    "resources": ("resources/", listing.show),
+    "add": ("resources/add/", editor.add),
+    "delete_many": ("resources/delete/", actions.delete_many),
+    "resource": ("resources/<uuid:uid>/", resource.show),
+    "edit": ("resources/<uuid:uid>/edit/", editor.edit),
+    "compare": ("resources/<uuid:uid>/compare/", history.compare),
+    "restore": ("resources/<uuid:uid>/restore/", actions.restore),
+    "act": ("resources/<uuid:uid>/<slug:name>/", actions.act),
+    "history": ("history/", history.show),
+    "clusters": ("clusters/", clusters.show_all),
+    "register": ("clusters/-/add/", clusters.edit),
+    "cluster": ("clusters/<name>/", clusters.show),
+    "edit_cluster": ("clusters/<name>/edit/", clusters.edit),
+    "check_cluster": ("clusters/<name>/check/", clusters.check),
+    "pause_cluster": ("clusters/<name>/pause/", clusters.pause),
+    "resume_cluster": ("clusters/<name>/resume/", clusters.resume),
+    "remove_cluster": ("clusters/<name>/remove/", clusters.remove),
+    "grants": ("grants/", accounts.manage_grants),
+    "tokens": ("tokens/", accounts.manage_tokens),
+    "kubeconfig": ("tokens/kubeconfig/", accounts.download_kubeconfig),
+}
+
+
+def _explaining_refusals(view: View) -> View:
+    @wraps(view)
+    def run(request: HttpRequest, **route: Any) -> HttpResponse:
+        try:
+            return view(request, **route)
+        except Refusal as refusal:
+            title = {403: "Not allowed", 404: "Not found"}.get(refusal.code, "That did not work")
+            return page(request, "refusal", title, status=refusal.code, why=str(refusal))
+
+    return run
 
 
 class Site(AdminSite):
     site_header = site_title = "controlplane"
-    index_title = "Overview"
     site_url = None
+    enable_nav_sidebar = False
+    # Grants decide what someone sees, so staff status means nothing here.
+    login_form = AuthenticationForm
 
     def has_permission(self, request: HttpRequest) -> bool:
-        return request.user.is_active and getattr(request.user, "is_superuser", False)
+        return request.user.is_active
 
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        access = access_of(request)
+        ours = {"may_edit_any": access.has_role(Role.EDIT), "may_grant": access.has_role(Role.ADMIN)}
+        return super().each_context(request) | ours | {"has_sign_on": bool(settings.OIDC_ISSUER)}
 
-class Config(AdminConfig):
-    default = False
-    default_site = "controlplane.dashboard.site.Site"
+    def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return home.show(request)
+
+    def get_urls(self) -> list[URLResolver | URLPattern]:
+        ours = [
+            path(route, self.admin_view(_explaining_refusals(view)), name=name) for name, (route, view) in PAGES.items()
+        ]
+        return [*ours, *super().get_urls()]

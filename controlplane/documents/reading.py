@@ -22,7 +22,7 @@ class Document:
 def read_documents(source: bytes | str) -> list[Document]:
     """Every object in the source. Empty documents are skipped and a `List` gives its items."""
     documents: list[Document] = []
-    for whole in _parse(_text(source)):
+    for whole in _parse(text_of(source)):
         items = whole.content.get("items")
         if not (str(whole.content.get("kind")).endswith("List") and isinstance(items, list)):
             documents.append(whole)
@@ -37,13 +37,32 @@ def read_documents(source: bytes | str) -> list[Document]:
 
 def read_object(source: bytes | str) -> Object:
     """The source's only object; an empty source gives an empty one."""
-    documents = _parse(_text(source))
+    documents = _parse(text_of(source))
     if len(documents) > 1:
         raise UnreadableError(f"expected one document and found {len(documents)}; `apply` takes many")
     return documents[0].content if documents else {}
 
 
-def _text(source: bytes | str) -> str:
+def read_value(source: str) -> Any:
+    """One YAML value of any type."""
+    values = [value for _, value in YamlReader(text_of(source)).documents()]
+    if len(values) > 1:
+        raise UnreadableError(f"expected one document and found {len(values)}")
+    return values[0] if values else None
+
+
+def read_list(source: bytes) -> list[Any]:
+    """The source's only value, which is a JSON array."""
+    try:
+        values = [value for _, value in JsonReader(text_of(source)).documents()]
+    except json.JSONDecodeError as error:
+        raise UnreadableError(error.msg, line=error.lineno) from None
+    if len(values) != 1 or not isinstance(values[0], list):
+        raise UnreadableError("expected one JSON array")
+    return values[0]
+
+
+def text_of(source: bytes | str) -> str:
     if isinstance(source, bytes):
         try:
             source = source.decode(json.detect_encoding(source))

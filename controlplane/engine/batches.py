@@ -111,7 +111,7 @@ def _load(cluster_id: int, batch: list[Lease]) -> dict[object, tuple[Pass, str]]
 
 
 def _run(one: Pass, label: str, lease: Lease) -> None:
-    with structlog.contextvars.bound_contextvars(resource=label):
+    with structlog.contextvars.bound_contextvars(resource=label, run=None):
         try:
             one.run()
         except LeaseLost:

@@ -7,6 +7,7 @@ from django.utils import timezone
 from controlplane.documents.values import Object, timestamp
 from controlplane.engine.verdicts import Outcome, Verdict
 from controlplane.store.models import Resource
+from controlplane.store.rows import CLUSTER_PAUSED
 
 _TYPES = ("Ready", "Reconciling", "Stalled")
 _STATUSES = {
@@ -37,6 +38,9 @@ def conditions_for(resource: Resource, verdict: Verdict, own: Mapping[str, tuple
     if pause := resource.pause:
         until = f" (until {timestamp(pause.until)})" if pause.until else ""
         conditions.append(_condition(resource, "Paused", "True", "Paused", pause.reason + until))
+    elif resource.cluster.paused:
+        why = f"The cluster is paused: {resource.cluster.paused}"
+        conditions.append(_condition(resource, "Paused", "True", CLUSTER_PAUSED, why))
     return conditions
 
 

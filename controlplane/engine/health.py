@@ -75,8 +75,26 @@ def probe(cluster_id: int) -> None:
             record(latest, reading)
 
 
+def mark_all_in(cluster: Cluster, trigger: queue.Trigger) -> None:
+    """Its resources, and those of other clusters that have children there."""
+    guests = InventoryItem.objects.filter(cluster=cluster).exclude(remote="").values_list("owner", flat=True)
+    queue.mark_cluster_due(cluster.pk, set(guests), trigger)
+
+
+def _unless_mistaken(cluster: Cluster, reading: Reading) -> Reading:
+    """Whatever answers at the address, nothing is written to a cluster that the entry was not made for."""
+    if not reading.identity or reading.identity == cluster.identity:
+        return reading
+    if cluster.identity:
+        why = "another cluster answers at this address now; to use it, save this entry again and confirm"
+        return Reading(Health.UNREACHABLE, why)
+    twin = Cluster.objects.filter(identity=reading.identity).first()
+    return Reading(Health.UNREACHABLE, f"it is already registered as {twin}") if twin else reading
+
+
 def record(cluster: Cluster, reading: Reading) -> None:
     """The caller holds the cluster's lock."""
+    reading = _unless_mistaken(cluster, reading)
     fields: dict[str, object] = {
         "kubernetes_version": reading.version or cluster.kubernetes_version,
         "identity": cluster.identity or reading.identity,
@@ -84,7 +102,6 @@ def record(cluster: Cluster, reading: Reading) -> None:
     }
     if reading.health != cluster.health:
         fields |= {"health": reading.health, "health_message": reading.message, "health_since": Now()}
-        guests = InventoryItem.objects.filter(cluster=cluster).exclude(remote="").values_list("owner", flat=True)
-        queue.mark_cluster_due(cluster.pk, set(guests))
+        mark_all_in(cluster, queue.Trigger.CLUSTER)
         log.info("cluster health changed", cluster=cluster.name, health=reading.health.value, why=reading.message)
     Cluster.objects.filter(pk=cluster.pk).update(**fields)

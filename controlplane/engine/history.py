@@ -1,17 +1,64 @@
 """History and inventory as documents, for REST and the admin alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from datetime import datetime
+from typing import Any
 
 from django.db.models import Q
 
-from controlplane.documents.values import Object, differences, timestamp
+from controlplane.documents.values import Object, timestamp
 from controlplane.engine.journal import subject_of
 from controlplane.engine.models import Event, InventoryItem, Run
 from controlplane.engine.owned_resources import child_of
+from controlplane.store.annotations import parse_time
+from controlplane.store.errors import BadRequest
 from controlplane.store.models import Record, Resource, Revision
 
-MOST_DIFFERENCES = 200
+Entry = Revision | Run | Event
+# Where an entry stands in the timeline: its time, its kind of entry and its id.
+Position = tuple[datetime, str, int]
+SOURCES: dict[str, Any] = {"revision": Revision, "run": Run, "event": Event}
+
+
+def position_of(entry: Entry) -> Position:
+    return entry.time, type(entry).__name__.lower(), entry.pk
+
+
+def timeline(
+    about: Mapping[str, Q], limit: int, older_than: Position | None, with_content: bool = False
+) -> list[Entry]:
+    """The newest entries of the named kinds, and one more if there are more."""
+    found: list[Entry] = []
+    for name, matches in about.items():
+        rows = SOURCES[name].objects.filter(matches).order_by("-time", "-id")
+        if older_than:
+            time, other, key = older_than
+            tied = Q(pk__lt=key) if name == other else Q() if name < other else Q(pk__in=[])
+            rows = rows.filter(Q(time__lt=time) | (Q(time=time) & tied), time__lte=time)
+        found += (rows.defer("content") if name == "revision" and not with_content else rows)[: limit + 1]
+    return sorted(found, key=position_of, reverse=True)[: limit + 1]
+
+
+def token_for(entry: Entry) -> str:
+    time, name, key = position_of(entry)
+    return f"{_time(time)}_{name}_{key}"
+
+
+def position_in(token: str) -> Position | None:
+    if not token:
+        return None
+    try:
+        time, name, key = token.split("_")
+        return parse_time(time), name, int(key[:18])
+    except ValueError:
+        raise BadRequest("continue must be the token that the previous page gave.") from None
+
+
+def entry_document(entry: Entry) -> Object:
+    head = {"entry": position_of(entry)[1], "resource": _subject(entry), "time": _time(entry.time)}
+    if isinstance(entry, Revision):
+        return head | _revision_fields(entry)
+    return head | (_run_fields(entry) if isinstance(entry, Run) else _event_fields(entry))
 
 
 def _time(moment: datetime) -> str:
@@ -23,67 +70,22 @@ def _subject(record: Record) -> Object:
     return names | {"uid": str(record.resource_uid)}
 
 
-def revision_documents(revisions: Sequence[Revision]) -> list[Object]:
-    """Each with what it changed from the revision before it."""
-    contents = {(revision.resource_uid, revision.number): revision.content for revision in revisions}
-    missing = {(uid, number - 1) for uid, number in contents if number > 1} - contents.keys()
-    if missing:
-        wanted = Q(*(Q(resource_uid=uid, number=number) for uid, number in missing), _connector=Q.OR)
-        contents |= {(r.resource_uid, r.number): r.content for r in Revision.objects.filter(wanted)}
-    return [
-        {
-            "resource": _subject(revision),
-            "time": _time(revision.time),
-            "revision": revision.number,
-            "operation": revision.operation,
-            "generation": revision.generation,
-            "author": revision.author,
-            "channel": revision.channel,
-            "message": revision.message,
-            "diff": _diff(contents.get((revision.resource_uid, revision.number - 1)), revision.content),
-            "content": revision.content,
-        }
-        for revision in revisions
-    ]
+def _revision_fields(revision: Revision) -> Object:
+    fields = ("operation", "generation", "author", "channel", "message", "diff", "content")
+    return {"revision": revision.number} | {field: getattr(revision, field) for field in fields}
 
 
-def _diff(before: Object | None, after: Object) -> list[Object]:
-    return [] if before is None else list(differences(before, after))[:MOST_DIFFERENCES]
+def _run_fields(run: Run) -> Object:
+    fields = ("id", "generation", "triggers", "outcome", "message", "steps", "actions")
+    return {field: getattr(run, field) for field in fields} | {"logId": run.log_id, "durationMs": run.duration_ms}
 
 
-def run_documents(runs: Sequence[Run]) -> list[Object]:
-    return [
-        {
-            "resource": _subject(run),
-            "time": _time(run.time),
-            "id": run.pk,
-            "generation": run.generation,
-            "triggers": run.triggers,
-            "outcome": run.outcome,
-            "message": run.message,
-            "durationMs": run.duration_ms,
-            "steps": run.steps,
-            "actions": run.actions,
-        }
-        for run in runs
-    ]
-
-
-def event_documents(events: Sequence[Event]) -> list[Object]:
-    return [
-        {
-            "resource": _subject(event),
-            "time": _time(event.time),
-            "type": event.type,
-            "reason": event.reason,
-            "message": event.message,
-            "count": event.count,
-            "firstTimestamp": timestamp(event.first_time),
-            "lastTimestamp": timestamp(event.time),
-            "source": {"component": event.source},
-        }
-        for event in events
-    ]
+def _event_fields(event: Event) -> Object:
+    return {field: getattr(event, field) for field in ("type", "reason", "message", "count")} | {
+        "firstTimestamp": timestamp(event.first_time),
+        "lastTimestamp": timestamp(event.time),
+        "source": {"component": event.source},
+    }
 
 
 def child_documents(resource: Resource) -> list[Object]:

@@ -1,5 +1,6 @@
 """What one pass did and found, collected in memory and stored when the pass ends."""
 
+import secrets
 import time
 from typing import Any, Literal
 
@@ -35,6 +36,7 @@ def subject_of(ref: ObjectRef) -> Object:
 
 class Journal:
     def __init__(self) -> None:
+        self.id = secrets.token_hex(8)
         self.redactor = Redactor()
         self.steps: list[Object] = []
         self.actions: list[Object] = []
@@ -58,6 +60,8 @@ class Journal:
         Run.objects.create(
             **Record.about(resource),
             generation=resource.generation,
+            log_id=self.id,
+            found_drift=any("drift" in action for action in self.actions),
             triggers=triggers,
             outcome=outcome,
             message=message,

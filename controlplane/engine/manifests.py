@@ -80,7 +80,10 @@ def prepare(intent: Apply, ref: ObjectRef, step: AnyStep, scope: str, owner: Res
     metadata["labels"] = metadata.get("labels", {}) | ownership.labels_for(owner)
     if ref.namespace:
         metadata["namespace"] = ref.namespace
-    manifest = {key: value for key, value in intent.manifest.items() if key != "status"} | {"metadata": metadata}
+    # Charts print `data: null`, which would claim the whole of what others add there.
+    manifest = {key: value for key, value in intent.manifest.items() if key != "status" and value is not None} | {
+        "metadata": metadata
+    }
     quirks.normalise(ref.type, manifest)
     ignore = [*intent.ignore, *quirks.filled_in_by_the_cluster(ref.type, manifest)]
     return Wanted(ref, manifest, identity().digest([manifest, ignore]), step, scope, intent.create, ignore)

@@ -126,6 +126,8 @@ class Run(Record):
     """A pass that did or found something."""
 
     generation = models.PositiveBigIntegerField()
+    log_id = models.TextField(help_text="The value of `run` in its log lines.")
+    found_drift = models.BooleanField()
     triggers = ArrayField(models.TextField())
     outcome = models.TextField()
     message = models.TextField(blank=True)
@@ -156,3 +158,31 @@ class Event(Record):
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.reason}"
+
+
+class Tally(models.Model):
+    """A counter that all processes add to, so that any web process can report it."""
+
+    name = models.TextField()
+    labels = JsonField()
+    value = models.FloatField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("name", "labels", name="one_tally_per_series")]
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.labels}"
+
+
+class Pulse(models.Model):
+    """When a host last ran a process of some role; or, for the role `sweep`, when beat last got through."""
+
+    role = models.TextField()
+    host = models.TextField()
+    time = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("role", "host", name="one_pulse_per_role_and_host")]
+
+    def __str__(self) -> str:
+        return f"{self.role} on {self.host}"

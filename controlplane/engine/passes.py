@@ -1,5 +1,6 @@
 """One pass over one resource: decide what it needs, run that, and store the result under the fence."""
 
+import time
 from contextlib import suppress
 from dataclasses import replace
 from uuid import UUID
@@ -8,7 +9,7 @@ import structlog
 from django.utils import timezone
 
 from controlplane.documents.values import Object, canonical, storable
-from controlplane.engine import dependencies
+from controlplane.engine import dependencies, metrics
 from controlplane.engine.conditions import conditions_for
 from controlplane.engine.interests import Interests
 from controlplane.engine.inventory import Inventory
@@ -52,6 +53,8 @@ class Pass:
 
     def run(self) -> None:
         """Raises LeaseLost, having stored nothing, if the resource is no longer this worker's."""
+        started = time.monotonic()
+        structlog.contextvars.bind_contextvars(run=self._journal.id)
         self._end_pause_when_due()
         dependencies.retire_if_unneeded(self._resource)
         try:
@@ -61,6 +64,7 @@ class Pass:
         except Exception as error:
             verdict = verdict_for(error, self._journal.redactor)
         self._store(replace(verdict, message=self._journal.redactor.message(verdict.message)))
+        metrics.count_pass(self._resource, verdict.outcome, time.monotonic() - started)
         if verdict.outcome == Outcome.UNKNOWN and not self._resource.cluster.is_down:
             wakeups.wake_prober(self._resource.cluster_id)
 
@@ -82,9 +86,9 @@ class Pass:
         space = Workspace(resource, provider, self._lease, self._inventory, self._interests, self._journal)
         space.context = context_for(space)
         unmet = dependencies.unmet(resource, provide=True)
-        if resource.deleted_at and resource.pause:
+        if resource.deleted_at and resource.is_held:
             Pipeline(space).survey()
-            return Verdict(Outcome.PAUSED, "Paused", "Deletion waits until the resource is resumed.")
+            return Verdict(Outcome.PAUSED, "Paused", "Deletion waits until the pause ends.")
         try:
             verdict = self._delete(space) if resource.deleted_at else Pipeline(space).reconcile(unmet)
         finally:

@@ -2,8 +2,12 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+from controlplane.accounts.access import Scope
+from controlplane.accounts.models import Role
+from controlplane.clusters.models import Cluster
 from controlplane.documents.values import Object
 from controlplane.engine import dependencies
 from controlplane.engine.interests import Interests
@@ -15,8 +19,9 @@ from controlplane.engine.verdicts import Outcome, Verdict, verdict_for
 from controlplane.engine.watching.coverage import Coverage
 from controlplane.engine.workspace import Workspace
 from controlplane.kinds.signals import Stall
-from controlplane.store.errors import BadRequest
+from controlplane.store.errors import BadRequest, Forbidden, NotFound
 from controlplane.store.revisions import Author
+from controlplane.store.targets import Target
 from controlplane.store.writes import Changes, Saved, changes
 
 # A resource that was saved a moment ago, paused, is still being provided for.
@@ -32,6 +37,7 @@ _FORESEEN = {
     "kept": "keep",
     "released": "keep",
 }
+_ABOUT_HEALTH = ("ChildFailed", "ProgressDeadlineExceeded")
 _NO_RIGHTS_YET = "the resource's own permissions are granted only once it is saved"
 
 
@@ -55,6 +61,22 @@ def plan(author: Author, change: Callable[[Changes], Sequence[Saved]]) -> list[O
     return entries
 
 
+def plan_stored(author: Author, target: Target) -> list[Object]:
+    """What the next pass would do as things stand, were nothing paused."""
+    return plan(author, lambda batch: [Saved(batch.lock(target), "unchanged")])
+
+
+def plan_cluster(author: Author, cluster: Cluster) -> list[Object]:
+    """The same for each resource that the author may edit, leaving out those that would do nothing."""
+    entries: list[Object] = []
+    rows = cluster.resources.filter(author.access.resources()).defer("spec", "status", "memory")
+    for resource in rows.order_by("kind", "namespace", "name"):
+        if resource.provider:
+            with suppress(Forbidden, NotFound):
+                entries += plan_stored(author, Target.of(resource))
+    return [entry for entry in entries if entry["changes"] or entry["error"]]
+
+
 def _prepare(saved: Saved) -> _Rehearsal:
     resource, coverage = saved.resource, Coverage()
     if resource.provider is None:
@@ -73,7 +95,7 @@ def _prepare(saved: Saved) -> _Rehearsal:
 def _is_provided_for(rehearsal: _Rehearsal) -> bool:
     space, deadline = rehearsal.space, time.monotonic() + PROVISION_SECONDS
     while not (is_provided := dependencies.is_provided_for(space.resource, space.context)):
-        if rehearsal.result == "created" or time.monotonic() > deadline:
+        if rehearsal.result == "created" or space.resource.cluster.paused or time.monotonic() > deadline:
             break
         time.sleep(0.1)
     return is_provided
@@ -83,7 +105,7 @@ def _rehearse(rehearsal: _Rehearsal, foreseen: set[str], author: Author) -> Obje
     space, resource = rehearsal.space, rehearsal.space.resource
     has_rights = not space.provider.acts_as or _is_provided_for(rehearsal)
     # Whoever may save anything in the cluster learns nothing new through the installation's rights.
-    space.impersonates = has_rights or not author.is_superuser
+    space.impersonates = has_rights or not author.access.allows(Scope(Role.EDIT, resource.cluster.name))
     pipeline = Pipeline(space, foreseen)
     try:
         verdict = (pipeline.clean_up() or DONE) if resource.deleted_at else pipeline.reconcile(rehearsal.held_back)
@@ -93,9 +115,10 @@ def _rehearse(rehearsal: _Rehearsal, foreseen: set[str], author: Author) -> Obje
     if not has_rights:
         found = [{"unchecked": _NO_RIGHTS_YET} | entry for entry in found]
     is_trouble = verdict.is_failure or verdict.outcome == Outcome.UNKNOWN
-    # Failures of single objects are listed; a step's own is not.
-    problem = verdict if is_trouble and not space.journal.failures else None
+    # Failures of single objects are among the changes, and a child's bad health is no fault of the plan.
+    problem = verdict if is_trouble and not space.journal.failures and verdict.reason not in _ABOUT_HEALTH else None
     notes = [f"It stays paused until it is resumed: {resource.pause.reason}"] if resource.pause else []
+    notes += [f"The cluster is paused: {resource.cluster.paused}"] if resource.cluster.paused else []
     notes += [f"It waits: {rehearsal.held_back.message}"] if rehearsal.held_back else []
     return {
         "apiVersion": resource.api_version,

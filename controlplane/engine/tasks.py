@@ -6,7 +6,7 @@ from celery.signals import setup_logging, worker_ready, worker_shutting_down
 from django.conf import settings
 
 from controlplane.celery_app import app
-from controlplane.engine import batches, health, leases, plugins
+from controlplane.engine import batches, health, leases, plugins, retention, vitals
 from controlplane.engine.watching import holder, polling, upkeep
 from controlplane.store import queue, wakeups
 
@@ -40,6 +40,7 @@ def sweep() -> None:
 
 @app.task(name="poll")
 def poll() -> None:
+    vitals.pulse(vitals.SWEEP)
     polling.poll_unwatched()
 
 
@@ -47,6 +48,7 @@ def poll() -> None:
 def tidy() -> None:
     upkeep.match_watches_to_need()
     plugins.mark_affected()
+    retention.forget_old()
 
 
 @worker_ready.connect

@@ -51,13 +51,15 @@ class Workspace:
     @property
     def may_write(self) -> bool:
         """A plan shows what resuming would do."""
-        return self.is_plan or self.resource.pause is None
+        return self.is_plan or not self.resource.is_held
 
     def cluster(self, name: str = "") -> Cluster:
         """Raises Unreachable at once if it is known to be down."""
         if name and name not in self._clusters:
             if (found := Cluster.objects.filter(name=name).first()) is None:
                 raise Stall(f"no cluster is registered as {name!r}", "ClusterNotRegistered")
+            if found.paused and not self.is_plan:
+                raise Stall(f"the cluster {name} is paused: {found.paused}", "ClusterPaused")
             self._clusters[name] = found
         cluster = self._clusters[name] if name else self.resource.cluster
         if cluster.is_down:

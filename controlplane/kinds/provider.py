@@ -64,6 +64,9 @@ class Provider(Generic[SpecT, StatusT]):
     needs: Callable[[Parent[SpecT]], Iterable[Needs]] | None = None
     declares: Callable[[Parent[SpecT]], Iterable[ObjectRef]] | None = None
     acts_as: Callable[[Parent[SpecT]], str] | None = None
+    relies_on: Sequence[str] = ()
+    runs_pods: bool = False
+    permissions: Sequence[Object] = ()
     when_forbidden: str = ""
     actions: Sequence[Action] = ()
     simulators: Sequence[Simulator] = ()

@@ -33,7 +33,8 @@ def is_free(port: int) -> bool:
 
 
 def free_port() -> int:
-    while not is_free(port := random.randrange(*PORT_RANGE)):
+    """The next one is free too."""
+    while not (is_free(port := random.randrange(*PORT_RANGE)) and is_free(port + 1)):
         pass
     return port
 

@@ -5,11 +5,13 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from controlplane.clusters.kubeconfig import KubeconfigError, read_kubeconfig
+from controlplane.clusters.endpoint import Credentials, Endpoint
+from controlplane.clusters.kubeconfig import KubeconfigError, kubeconfig_for, read_kubeconfig
 from controlplane.documents.writing import to_yaml
-from controlplane.stack import sandbox, storage
+from controlplane.stack import certificates, sandbox, storage
 from controlplane.stack.errors import StackError
 from controlplane.stack.home import LOOPBACK, Home, is_free
 from controlplane.stack.supervisor import Service, Supervisor
@@ -18,20 +20,28 @@ from controlplane.stack.supervisor import Service, Supervisor
 class Stack:
     """`DATABASE_URL` and `REDIS_URL` in the environment, and `kubeconfig`, each replace an embedded part."""
 
-    def __init__(self, directory: Path, environment: Mapping[str, str], kubeconfig: Path | None = None) -> None:
+    def __init__(
+        self, directory: Path, environment: Mapping[str, str], kubeconfig: Path | None = None, port: int = 8000
+    ) -> None:
         self.home = Home(directory)
         self.home.acquire()
         self.supervisor = Supervisor(self.home)
+        self.port = port
+        self._serving = certificates.issue(self.home, "web")
         self._environment = {name: value for name, value in environment.items() if value}
         self.sandbox = None if kubeconfig else sandbox.Sandbox(self.home)
         if self.sandbox:
             self.cluster_name, self._kubeconfig = sandbox.NAME, self.sandbox.kubeconfig
         elif kubeconfig:
+            if kubeconfig.resolve() == (self.home.path / "kubeconfig").resolve():
+                raise StackError(f"{kubeconfig} is the file that `up` writes. Give it a copy.")
             self.cluster_name, self._kubeconfig = _cluster_name(kubeconfig), kubeconfig.absolute()
 
         defaults = {
             "DATABASE_URL": storage.postgres_url(self.home),
             "REDIS_URL": storage.redis_url(self.home),
+            "CONTROLPLANE_URL": f"https://{LOOPBACK}:{port + 1}",
+            "CONTROLPLANE_CA_FILE": str(self._serving.authority),
             "CONTROLPLANE_SECRET_KEY": self.home.secret("django"),
             "CONTROLPLANE_ENCRYPTION_KEYS": self.home.secret("encryption"),
         }
@@ -47,18 +57,32 @@ class Stack:
         if self.sandbox:
             self.supervisor.start(self.sandbox.api_server())
             self.supervisor.start(self.sandbox.controller_manager())
-            self.home.write("kubeconfig", to_yaml(self.sandbox.kubeconfig_document()))
             self._link_kubectl(self.sandbox.programs)
         self.home.publish_settings(self.settings)
 
-    def start_product(self, port: int) -> None:
-        """The web process comes last, so that /readyz answers only once everything is in place."""
+    def start_product(self) -> None:
+        """The HTTP process comes last, so that /readyz answers only once everything is in place."""
         bootstrap = [self.cluster_name, f"--kubeconfig={self._kubeconfig}", f"--dir={self.home.path}"]
         self.supervisor.run(self.command("bootstrap", *bootstrap))
+        self._write_kubeconfig()
         processes = [self.command(name) for name in ("worker", "watch", "beat")]
         if self.sandbox:
             processes.append(self.command("simulator", f"--dir={self.home.path}"))
-        self.supervisor.start(*processes, self.command("web", f"--bind={LOOPBACK}:{port}", ready_port=port))
+        tls = [f"--certificate={self._serving.certificate}", f"--key={self._serving.key}"]
+        secure = self.command("web", f"--bind={LOOPBACK}:{self.port + 1}", *tls)
+        self.supervisor.start(
+            *processes, replace(secure, name="web-https", is_ready=lambda: not is_free(self.port + 1))
+        )
+        self.supervisor.start(self.command("web", f"--bind={LOOPBACK}:{self.port}", ready_port=self.port))
+
+    def _write_kubeconfig(self) -> None:
+        server, token = (
+            f"https://{LOOPBACK}:{self.port + 1}/clusters/{self.cluster_name}",
+            self.home.read("token").strip(),
+        )
+        ours = Endpoint(server, self._serving.authority.read_text(), credentials=Credentials(token))
+        contexts = {sandbox.NAME: self.sandbox.endpoint} if self.sandbox else {}
+        self.home.write("kubeconfig", to_yaml(kubeconfig_for(contexts | {"controlplane": ours})))
 
     def stop(self) -> None:
         self.supervisor.stop()
@@ -77,12 +101,13 @@ class Stack:
         link.symlink_to(programs / "kubectl")
 
 
-def require_free_port(port: int) -> None:
-    if not 0 < port < 65536:
-        raise StackError(f"--port must be between 1 and 65535, not {port}.")
-    if not is_free(port):
-        cause = "needs root or is already in use" if port < 1024 and os.geteuid() else "is already in use"
-        raise StackError(f"Port {port} {cause}. Stop what listens there, or choose another with --port.")
+def require_free_ports(first: int) -> None:
+    if not 0 < first < 65535:
+        raise StackError(f"--port must be between 1 and 65534, not {first}.")
+    for port, use in ((first, ""), (first + 1, ", for HTTPS,")):
+        if not is_free(port):
+            cause = "needs root or is already in use" if port < 1024 and os.geteuid() else "is already in use"
+            raise StackError(f"Port {port}{use} {cause}. Stop what listens there, or choose another with --port.")
 
 
 def _cluster_name(kubeconfig: Path) -> str:

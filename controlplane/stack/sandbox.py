@@ -1,6 +1,5 @@
 """The embedded cluster: a real Kubernetes control plane without nodes."""
 
-import base64
 import platform
 import signal
 from functools import cached_property
@@ -8,8 +7,8 @@ from pathlib import Path
 
 from controlplane.clusters.endpoint import Credentials, Endpoint
 from controlplane.clusters.errors import ClusterError
+from controlplane.clusters.kubeconfig import kubeconfig_for
 from controlplane.clusters.transport import Transport
-from controlplane.documents.values import Object
 from controlplane.documents.writing import to_yaml
 from controlplane.stack import certificates, tools
 from controlplane.stack.home import LOOPBACK, Home, is_free
@@ -38,23 +37,11 @@ class Sandbox:
             credentials=Credentials(token=home.password("sandbox-token")),
         )
         # The servers' own copy, which stays right if someone switches context in DIR/kubeconfig.
-        self.kubeconfig = home.write("secrets/sandbox.kubeconfig", to_yaml(self.kubeconfig_document()))
+        self.kubeconfig = home.write("secrets/sandbox.kubeconfig", to_yaml(kubeconfig_for({NAME: self.endpoint})))
 
     @cached_property
     def programs(self) -> Path:
         return tools.programs(tools.KUBERNETES)
-
-    def kubeconfig_document(self) -> Object:
-        authority = base64.b64encode(self.endpoint.certificate_authority.encode()).decode()
-        cluster = {"server": self.endpoint.server, "certificate-authority-data": authority}
-        return {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": NAME, "cluster": cluster}],
-            "users": [{"name": NAME, "user": {"token": self.endpoint.credentials.token}}],
-            "contexts": [{"name": NAME, "context": {"cluster": NAME, "user": NAME}}],
-            "current-context": NAME,
-        }
 
     def etcd(self) -> Service:
         port = self._home.ports["etcd"]

@@ -43,6 +43,7 @@ class Metadata(Model):
     deletion_grace_period_seconds: Any = None
     managed_fields: Any = None
     self_link: Any = None
+    cluster_name: Any = None
 
 
 class Envelope(Model):

@@ -58,6 +58,14 @@ class AlreadyExists(Conflict):
     reason = "AlreadyExists"
 
 
+class Expired(Refusal):
+    code, reason = 410, "Expired"
+
+
+class TooManyRequests(Refusal):
+    code, reason = 429, "TooManyRequests"
+
+
 class TooLarge(Refusal):
     code, reason = 413, "RequestEntityTooLarge"
 

@@ -1,32 +1,42 @@
-"""Label and field selectors as queries."""
+"""Label and field selectors: as queries for lists, and as tests for watches."""
+
+from collections.abc import Mapping
 
 from django.db.models import Q
 
-from controlplane.documents.selectors import parse_selector
+from controlplane.documents.selectors import Requirement, parse_selector
 from controlplane.store.errors import BadRequest
 
-_COLUMNS = {"metadata.name": "name", "metadata.namespace": "namespace"}
+RESOURCE_FIELDS = {"metadata.name": "name", "metadata.namespace": "namespace"}
 
 
-def by_labels(selector: str) -> Q:
-    try:
-        requirements = parse_selector(selector)
-    except ValueError as error:
-        raise BadRequest(f"labelSelector: {error}") from None
-    matches = Q()
-    for requirement in requirements:
-        options = [Q(labels__contains={requirement.key: value}) for value in requirement.values]
-        match = Q(*options, _connector=Q.OR) if options else Q(labels__has_key=requirement.key)
-        matches &= match if requirement.operator in ("In", "Exists") else ~match
-    return matches
+class Selection:
+    def __init__(self, labels: str, fields: str = "", columns: Mapping[str, str] = RESOURCE_FIELDS) -> None:
+        try:
+            self._labels = parse_selector(labels)
+        except ValueError as error:
+            raise BadRequest(f"labelSelector: {error}") from None
+        self._fields = [_field_rule(term, columns) for term in fields.split(",") if term]
+
+    def as_filter(self) -> Q:
+        matches = Q()
+        for rule in self._labels:
+            options = [Q(labels__contains={rule.key: value}) for value in rule.values]
+            match = Q(*options, _connector=Q.OR) if options else Q(labels__has_key=rule.key)
+            matches &= match if rule.operator in ("In", "Exists") else ~match
+        for rule in self._fields:
+            matches &= Q((rule.key, rule.values[0]), _negated=rule.operator == "NotIn")
+        return matches
+
+    def holds(self, labels: Mapping[str, str], columns: Mapping[str, str]) -> bool:
+        return all(rule.matches(labels) for rule in self._labels) and all(
+            rule.matches(columns) for rule in self._fields
+        )
 
 
-def by_fields(selector: str) -> Q:
-    matches = Q()
-    for term in filter(None, selector.split(",")):
-        field, equals, value = term.replace("==", "=", 1).partition("=")
-        column = _COLUMNS.get(field.removesuffix("!").strip())
-        if not equals or column is None:
-            raise BadRequest(f"fieldSelector: {term[:60]!r} must compare {' or '.join(_COLUMNS)} with = or !=")
-        matches &= Q((column, value.strip()), _negated=field.endswith("!"))
-    return matches
+def _field_rule(term: str, columns: Mapping[str, str]) -> Requirement:
+    field, equals, value = term.replace("==", "=", 1).partition("=")
+    column = columns.get(field.removesuffix("!").strip())
+    if not equals or column is None:
+        raise BadRequest(f"fieldSelector: {term[:60]!r} must compare {' or '.join(columns)} with = or !=")
+    return Requirement(column, "NotIn" if field.endswith("!") else "In", (value.strip(),))

@@ -94,12 +94,32 @@ class Resource(models.Model):
         return pause_of(self.annotations)
 
     @property
+    def is_held(self) -> bool:
+        """By its own pause or its cluster's."""
+        return bool(self.pause or self.cluster.paused)
+
+    @property
     def is_ready(self) -> bool:
         ready = self.condition("Ready")
         return (ready.get("status"), ready.get("observedGeneration")) == ("True", self.generation)
 
     def condition(self, condition_type: str) -> Object:
         return next((c for c in self.status.get("conditions", []) if c["type"] == condition_type), {})
+
+
+class Change(models.Model):
+    """One step of the change feed, written by a trigger at commit. Versions have no gaps and follow commit order."""
+
+    version = models.PositiveBigIntegerField(primary_key=True)
+    time = models.DateTimeField(db_default=Now())
+    type = models.TextField()
+    resource_uid = models.UUIDField(db_index=True)
+    revision = models.PositiveBigIntegerField()
+    # What the revision does not hold, and what a watch selects by.
+    row = JsonField()
+
+    def __str__(self) -> str:
+        return f"change {self.version}"
 
 
 class Dependency(models.Model):
@@ -179,6 +199,8 @@ class Revision(Record):
     operation = models.CharField(max_length=20, choices=Operation)
     generation = models.PositiveBigIntegerField()
     content = JsonField()
+    # From the revision before it, so that a timeline need not load any content.
+    diff = JsonField(default=list)
     author = models.TextField()
     channel = models.TextField()
     message = models.TextField(blank=True)

@@ -68,9 +68,9 @@ def mark_due(resources: Collection[UUID], trigger: Trigger) -> None:
         _mark("resource_id = ANY(%(ids)s)", trigger, ids=list(resources))
 
 
-def mark_cluster_due(cluster_id: int, others: Collection[UUID]) -> None:
+def mark_cluster_due(cluster_id: int, others: Collection[UUID], trigger: Trigger) -> None:
     where = "cluster_id = %(cluster)s OR resource_id = ANY(%(ids)s)"
-    _mark(where, Trigger.CLUSTER, cluster=cluster_id, ids=list(others))
+    _mark(where, trigger, cluster=cluster_id, ids=list(others))
 
 
 def mark_resyncs(seconds: float, deep_seconds: float) -> None:

@@ -1,8 +1,8 @@
 """Sets `spec.objects` from a file of manifests, and says where in that file each fault lies."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from controlplane.documents.reading import Document
@@ -18,20 +18,18 @@ def set_objects(batch: Changes, target: Target, documents: Sequence[Document]) -
     if not kind.takes_manifests:
         raise NotFound(f"A {kind.name} takes no raw manifests.")
     whole = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": target.name}} | patch
-    with faults_placed_in(documents):
+    try:
         if not target.rows().exists():
             with suppress(AlreadyExists):
                 return batch.create(target, whole)
         return batch.patch(target, patch)
+    except Invalid as invalid:
+        raise Invalid("The input", placed_in(documents, invalid.causes), invalid.details) from None
 
 
-@contextmanager
-def faults_placed_in(documents: Sequence[Document]) -> Iterator[None]:
+def placed_in(documents: Sequence[Document], causes: Sequence[FieldError]) -> list[FieldError]:
     def placed(cause: FieldError) -> FieldError:
         match = re.match(r"spec\.objects\[(\d+)]", cause.field)
         return replace(cause, message=f"{cause.message} ({documents[int(match[1])].place})") if match else cause
 
-    try:
-        yield
-    except Invalid as invalid:
-        raise Invalid("The input", list(map(placed, invalid.causes)), invalid.details) from None
+    return list(map(placed, causes))

@@ -5,9 +5,11 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
+from controlplane.accounts.access import Access
 from controlplane.db import query
 from controlplane.kinds.declarations import Needs
 from controlplane.kinds.signals import FieldError
+from controlplane.store.authorisation import may_see
 from controlplane.store.errors import Invalid
 from controlplane.store.models import Dependency, Resource, describe
 
@@ -48,7 +50,7 @@ def provided_for(resource: Resource) -> set[UUID]:
     return {row.pk for row in needed(list(resource.dependencies.filter(provided=True))).values()}
 
 
-def refuse_cycles(resources: Sequence[Resource]) -> None:
+def refuse_cycles(resources: Sequence[Resource], access: Access) -> None:
     """Run last in a transaction and under one lock, so that two saves cannot each add half a cycle."""
     query("SELECT pg_advisory_xact_lock(%(key)s)", {"key": _GRAPH_LOCK})
     for cluster_id in {resource.cluster_id for resource in resources}:
@@ -67,7 +69,9 @@ def refuse_cycles(resources: Sequence[Resource]) -> None:
         for resource in (resource for resource in resources if resource.cluster_id == cluster_id):
             start = (resource.kind, resource.namespace, resource.name)
             if cycle := next(_cycles(graph, start), None):
-                route = " → ".join(describe(*key) for key in cycle)
+                route = " → ".join(
+                    describe(*key) if may_see(access, resource.cluster.name, key) else "…" for key in cycle
+                )
                 raise Invalid(str(resource), [FieldError(graph[start][cycle[1]], f"makes a cycle: {route}")])
 
 

@@ -1,7 +1,7 @@
 """Resources as Kubernetes-shaped documents."""
 
 from controlplane.documents.values import Object, timestamp
-from controlplane.store.models import Resource
+from controlplane.store.models import Resource, State
 
 
 def manifest(resource: Resource) -> Object:
@@ -30,6 +30,23 @@ def document(resource: Resource) -> Object:
         "generation": resource.generation,
         "creationTimestamp": timestamp(resource.created_at),
     }
+    if not resource.resource_version:
+        # A dry run's creation has none.
+        del whole["metadata"]["resourceVersion"]
     if resource.deleted_at:
         whole["metadata"]["deletionTimestamp"] = timestamp(resource.deleted_at)
     return whole | {"status": resource.status}
+
+
+def summary(resource: Resource) -> str:
+    """Its state in one sentence."""
+    ready = resource.condition("Ready")
+    if resource.pause:
+        return f"Paused: {resource.pause.reason}"
+    if resource.state == State.PAUSED:
+        return str(resource.condition("Paused")["message"])
+    if resource.state == State.TERMINATING and ready.get("observedGeneration") != resource.generation:
+        return "Deletion is starting."
+    if ready.get("observedGeneration") != resource.generation or resource.condition("Paused"):
+        return "Waiting for a pass over the latest change."
+    return str(ready.get("message", ""))

@@ -1,54 +1,80 @@
 """Writing revisions and finding old ones."""
 
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+from uuid import UUID
 
 from django.db.models import QuerySet
 
-from controlplane.documents.values import Object, dig
+from controlplane.accounts.access import EVERYWHERE, SUPERUSER, Access
+from controlplane.documents.values import Object, canonical, differences, dig
 from controlplane.store import annotations as steering
 from controlplane.store import representation
 from controlplane.store.errors import NotFound
 from controlplane.store.models import Operation, Record, Resource, Revision
 from controlplane.store.targets import Target
 
+MOST_DIFFERENCES = 200
+LONGEST_VALUE = 2000
+
 
 @dataclass(frozen=True)
 class Author:
     name: str
     channel: str
-    is_superuser: bool = False
+    access: Access
 
 
-ENGINE = Author("controlplane", "engine")
+ENGINE = Author("controlplane", "engine", Access((EVERYWHERE,)))
+OPERATOR = Author("operator", "command", SUPERUSER)
 
 
-def write(resource: Resource, operation: Operation, author: Author, message: str) -> None:
+def diff_between(before: Object, after: Object) -> list[Object]:
+    def brief(value: Any) -> Any:
+        text = value if isinstance(value, str) else canonical(value).decode()
+        return value if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…"
+
+    changes = islice(differences(before, after), MOST_DIFFERENCES)
+    return [change | {"from": brief(change["from"]), "to": brief(change["to"])} for change in changes]
+
+
+def write(resource: Resource, operation: Operation, author: Author, message: str, before: Object | None = None) -> None:
+    content = representation.manifest(resource)
     Revision.objects.create(
         **Record.about(resource),
         number=resource.revision,
         operation=operation,
         generation=resource.generation,
-        content=representation.manifest(resource),
+        content=content,
+        diff=diff_between(before, content) if before else [],
         author=author.name,
         channel=author.channel,
         message=message,
     )
 
 
-def of_latest_namesake(target: Target) -> QuerySet[Revision]:
-    """Those of the resource or, once it is gone, of the last one that had its name."""
+def of_latest_namesake(target: Target, uid: UUID | None = None) -> QuerySet[Revision]:
+    """Those of the resource or, once it is gone, of the last one that had its name. A uid picks an earlier one."""
     named = Revision.objects.filter(
         cluster=target.cluster.name, group=target.group, kind=target.kind, namespace=target.namespace
     )
+    named = named.filter(resource_uid=uid) if uid else named
     uid = named.filter(name=target.name).order_by("-id").values_list("resource_uid", flat=True).first()
     if uid is None:
         raise target.not_found()
     return Revision.objects.filter(resource_uid=uid).order_by("-number")
 
 
-def revived(target: Target, number: int | None) -> tuple[int, Object]:
+def has_named(resource: Resource, uid: str) -> bool:
+    """Whether the uid is this resource's, or that of an earlier one of its name."""
+    place = {field: value for field, value in Record.about(resource).items() if field != "resource_uid"}
+    return uid in map(str, Revision.objects.filter(**place, number=1).values_list("resource_uid", flat=True))
+
+
+def revived(target: Target, number: int | None, uid: UUID | None = None) -> tuple[int, Object]:
     """An old revision's manifest, by default the last, without what was meant for its moment only."""
-    candidates = of_latest_namesake(target)
+    candidates = of_latest_namesake(target, uid)
     revision = (candidates if number is None else candidates.filter(number=number)).first()
     if revision is None:
         raise NotFound(f"{target} has no revision {number}")

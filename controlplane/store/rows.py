@@ -1,12 +1,16 @@
-"""Every change to a Resource row passes here, whether a person or the engine made it."""
+"""Every change to a Resource row passes here, whether a person or the engine made it.
 
-from controlplane.db import query
+At the commit, a trigger gives the row its resourceVersion and adds it to the change feed.
+"""
+
 from controlplane.store.models import Resource, State, Work
+
+CLUSTER_PAUSED = "ClusterPaused"
 
 
 def state_of(resource: Resource) -> State:
     ready = resource.condition("Ready")
-    if resource.pause:
+    if resource.pause or resource.condition("Paused").get("reason") == CLUSTER_PAUSED:
         return State.PAUSED
     if resource.deleted_at:
         return State.TERMINATING
@@ -19,14 +23,9 @@ def state_of(resource: Resource) -> State:
     return {"True": State.READY, "False": State.RECONCILING}.get(ready.get("status", ""), State.UNKNOWN)
 
 
-def _stamp(resource: Resource) -> None:
-    resource.state = state_of(resource)
-    [(resource.resource_version,)] = query("SELECT nextval('store_resource_version')")
-
-
 def insert(resource: Resource) -> bool:
     """False if the name is taken. Waits for a concurrent insert of that name to commit or not."""
-    _stamp(resource)
+    resource.state = state_of(resource)
     Resource.objects.bulk_create([resource], ignore_conflicts=True)
     created_at = Resource.objects.filter(pk=resource.pk).values_list("created_at", flat=True).first()
     if created_at is None:
@@ -38,8 +37,8 @@ def insert(resource: Resource) -> bool:
 
 def update(resource: Resource, *fields: str) -> None:
     """The caller holds the row's lock."""
-    _stamp(resource)
-    resource.save(update_fields=[*fields, "state", "resource_version"])
+    resource.state = state_of(resource)
+    resource.save(update_fields=[*fields, "state"])
 
 
 def remove(resource: Resource) -> None:

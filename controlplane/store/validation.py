@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from controlplane.documents.values import clone, field_path
 from controlplane.kinds.schema import Model
 from controlplane.kinds.signals import FieldError
-from controlplane.store.errors import MOST_CAUSES
+from controlplane.store.errors import MOST_CAUSES, Invalid
 
 ModelT = TypeVar("ModelT", bound=Model)
 
@@ -45,6 +45,14 @@ def parse(model: type[ModelT], value: Any, *path: str) -> tuple[ModelT | None, l
         return model.from_document(remainder), causes
     except ValidationError:
         return None, causes
+
+
+def parsed(model: type[ModelT], value: Any) -> ModelT:
+    """Raises Invalid with every bad field."""
+    result, causes = parse(model, value)
+    if result is None or causes:
+        raise Invalid("The request", causes)
+    return result
 
 
 def overlaps(field: str, causes: Sequence[FieldError]) -> bool:

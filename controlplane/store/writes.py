@@ -1,7 +1,7 @@
 """The one write path. REST, the admin and the engine change desired state through `Changes` alone."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -10,17 +10,19 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from controlplane.documents.values import Object, canonical, merge_patch, timestamp
+from controlplane.accounts.models import Role
+from controlplane.documents.values import Object, canonical, clone, dig, merge_patch, timestamp
+from controlplane.kinds.embedded import LAST_APPLIED
 from controlplane.kinds.predicates import Facts
 from controlplane.kinds.signals import FieldError
 from controlplane.store import annotations as steering
-from controlplane.store import queue, relations, representation, revisions, rows
+from controlplane.store import authorisation, contents, feed, queue, relations, representation, revisions, rows
 from controlplane.store.admission import Content, admit, check_annotations
 from controlplane.store.errors import AlreadyExists, Conflict, Forbidden, Invalid
 from controlplane.store.models import Operation, Resource
 from controlplane.store.preconditions import UNCONDITIONAL, Preconditions
 from controlplane.store.queue import Trigger
-from controlplane.store.revisions import Author, change_cause
+from controlplane.store.revisions import ENGINE, Author, change_cause
 from controlplane.store.targets import Target
 
 
@@ -39,11 +41,14 @@ def changes(author: Author, *, message: str = "", dry_run: bool = False) -> Iter
         batch.finish()
         if dry_run:
             transaction.set_rollback(True)
+    if author is not ENGINE and not dry_run:
+        feed.learn_versions(batch.written)
 
 
 class Changes:
     def __init__(self, author: Author, message: str) -> None:
         self.author = author
+        self.written: list[Resource] = []
         self._message = message
         self._due: dict[Trigger, set[UUID]] = defaultdict(set)
         self._with_new_needs: list[Resource] = []
@@ -55,36 +60,41 @@ class Changes:
     def replace(self, target: Target, document: Object, expected: Preconditions = UNCONDITIONAL) -> Saved:
         resource = self.lock(target, expected)
         Preconditions.stated_in(document.get("metadata")).check(resource)
-        content = _replacement(target, resource, document)
+        content = contents.replacement(target, resource, document)
         return self._save(resource, content, change_cause(document, content.annotations, resource))
 
     def apply(self, target: Target, document: Object) -> Saved:
-        """Create or replace. A stale resourceVersion matters only if the document would change something."""
+        """Create or replace."""
+        authorisation.require(self.author, Role.EDIT, target)
         while (resource := target.rows().select_for_update(no_key=True).first()) is None:
             if saved := self._insert(target, document):
                 return saved
         if resource.deleted_at:
             raise _being_deleted(resource)
-        content = _replacement(target, resource, document)
-        if content.as_bytes() != _content(resource).as_bytes():
-            Preconditions.stated_in(document.get("metadata")).check(resource)
+        content = contents.replacement(target, resource, document)
+        contents.refuse_if_stale(resource, document, content, is_apply=True)
         return self._save(resource, content, change_cause(document, content.annotations, resource))
 
     def patch(self, target: Target, patch: Object) -> Saved:
-        resource = self.lock(target, Preconditions.stated_in(patch.get("metadata")))
-        document = target.addressed(merge_patch(representation.manifest(resource), patch))
-        if isinstance(metadata := document["metadata"], dict):
-            metadata.setdefault("finalizers", [])
-            annotations = metadata.get("annotations")
-            if resource.pause and isinstance(annotations, dict) and steering.PAUSED not in annotations:
-                metadata["annotations"] = steering.without_pause(annotations)
-        content = admit(target, document, resource)
+        """A JSON merge patch."""
+        resource = self.lock(target)
+        content = contents.edited(target, resource, merge_patch(representation.manifest(resource), patch))
+        is_apply = bool(dig(patch, "metadata", "annotations", LAST_APPLIED))
+        contents.refuse_if_stale(resource, patch, content, is_apply)
         return self._save(resource, content, change_cause(patch, content.annotations, resource))
+
+    def transform(self, target: Target, edit: Callable[[Object], Object]) -> Saved:
+        """Save what the function makes of the whole stored document."""
+        resource = self.lock(target)
+        document = edit(clone(representation.document(resource)))
+        Preconditions.stated_in(document.get("metadata")).check(resource)
+        content = contents.edited(target, resource, document)
+        return self._save(resource, content, change_cause(document, content.annotations, resource))
 
     def annotate(self, target: Target, values: Mapping[str, str | None]) -> Saved:
         """Set annotations, or remove those given as None. The spec is not checked again."""
         resource = self.lock(target)
-        content = replace(_content(resource), annotations=merge_patch(resource.annotations, dict(values)))
+        content = replace(contents.stored(resource), annotations=merge_patch(resource.annotations, dict(values)))
         return self._save(resource, content, "")
 
     def rollback(self, target: Target, number: int) -> Saved:
@@ -93,12 +103,13 @@ class Changes:
         _, document = revisions.revived(target, number)
         if steering.ADOPT in resource.annotations:
             document["metadata"]["annotations"][steering.ADOPT] = resource.annotations[steering.ADOPT]
-        content = _replacement(target, resource, document)
+        content = contents.replacement(target, resource, document)
         return self._save(resource, content, f"Rolled back to revision {number}", Operation.ROLLBACK)
 
-    def restore(self, target: Target, number: int | None = None) -> Saved:
+    def restore(self, target: Target, number: int | None = None, uid: UUID | None = None) -> Saved:
         """Create a deleted resource again from its history, by default as it was last."""
-        number, document = revisions.revived(target, number)
+        authorisation.require(self.author, Role.EDIT, target)
+        number, document = revisions.revived(target, number, uid)
         message = f"Restored from revision {number}"
         return self._insert(target, document, Operation.RESTORE, message) or _refuse_existing(target)
 
@@ -111,11 +122,13 @@ class Changes:
             causes.append(FieldError("until", "is in the past"))
         if causes:
             raise Invalid("The pause", causes)
-        return self._save(resource, replace(_content(resource), annotations=annotations), reason, Operation.PAUSE)
+        return self._save(
+            resource, replace(contents.stored(resource), annotations=annotations), reason, Operation.PAUSE
+        )
 
     def resume(self, target: Target, expected: Preconditions = UNCONDITIONAL) -> Saved:
         resource = self.lock(target, expected)
-        content = replace(_content(resource), annotations=steering.without_pause(resource.annotations))
+        content = replace(contents.stored(resource), annotations=steering.without_pause(resource.annotations))
         return self._save(resource, content, "", Operation.RESUME)
 
     def reconcile(self, target: Target) -> Resource:
@@ -137,6 +150,7 @@ class Changes:
 
     def abandon(self, target: Target, expected: Preconditions = UNCONDITIONAL) -> Resource:
         """Forget the resource and leave its children, without any request to the cluster."""
+        authorisation.require(self.author, Role.ADMIN, target)
         resource = self.lock(target, expected)
         self._record(resource, Operation.ABANDON)
         self._due[Trigger.RESOURCE] |= relations.provided_for(resource)
@@ -145,6 +159,7 @@ class Changes:
         return resource
 
     def lock(self, target: Target, expected: Preconditions = UNCONDITIONAL) -> Resource:
+        authorisation.require(self.author, Role.EDIT, target)
         resource = target.rows().select_for_update(no_key=True).first()
         if resource is None:
             raise target.not_found()
@@ -157,7 +172,7 @@ class Changes:
     def finish(self, also_lock: UUID | None = None) -> None:
         """Check relations and mark work due. Work rows are locked here, so no resource may be locked after."""
         if self._with_new_needs:
-            relations.refuse_cycles(self._with_new_needs)
+            relations.refuse_cycles(self._with_new_needs, self.author.access)
         groups = [group for group in (*self._due.values(), {also_lock} if also_lock else set()) if group]
         if len(groups) > 1:
             queue.lock(set().union(*groups))
@@ -171,6 +186,7 @@ class Changes:
     def _insert(
         self, target: Target, document: Object, operation: Operation = Operation.CREATE, message: str = ""
     ) -> Saved | None:
+        authorisation.require(self.author, Role.EDIT, target)
         content, kind = admit(target, target.addressed(document), None), target.provider.parent
         resource = Resource(
             cluster=target.cluster,
@@ -183,30 +199,32 @@ class Changes:
             revision=1,
             status=_first_status(target),
         )
-        self._assign(resource, _without_expired_pause(content))
+        self._authorise_spec(target, content)
+        self._assign(resource, contents.without_expired_pause(content))
         if not rows.insert(resource):
             return None
         message = self._message or message or change_cause(document, content.annotations, None)
         revisions.write(resource, operation, self.author, message)
         self._record_needs(resource, content)
-        self._due[Trigger.RESOURCE] |= relations.followers(resource)
+        self._announce(resource)
         self.mark(resource.uid, Trigger.EDIT)
         return Saved(resource, "created")
 
     def _save(
         self, resource: Resource, content: Content, message: str, operation: Operation = Operation.UPDATE
     ) -> Saved:
-        content = _without_expired_pause(content)
-        if content.as_bytes() == _content(resource).as_bytes():
+        content = contents.without_expired_pause(content)
+        if content.as_bytes() == contents.stored(resource).as_bytes():
             return Saved(resource, "unchanged")
-        before = _facts(resource)
+        before, former = _facts(resource), representation.manifest(resource)
         if canonical(content.spec) != canonical(resource.spec):
             if resource.deleted_at:
                 raise _being_deleted(resource)
+            self._authorise_spec(Target.of(resource), content)
             resource.generation += 1
             self._record_needs(resource, content)
         self._assign(resource, content)
-        self._record(resource, operation, message)
+        self._record(resource, operation, message, former)
         rows.update(resource, "labels", "annotations", "finalizers", "spec", "generation", "revision")
         if _deserves_pass(resource, before):
             self.mark(resource.uid, Trigger.PAUSE if resource.pause else Trigger.EDIT)
@@ -216,27 +234,33 @@ class Changes:
         takes_over = content.annotations.get(steering.ADOPT) == steering.TAKEOVER
         # Under a standing takeover, a new spec would take further objects.
         widens = resource.annotations.get(steering.ADOPT) != steering.TAKEOVER or resource.spec != content.spec
-        if takes_over and widens and not self.author.is_superuser:
+        if takes_over and widens and not self.author.access.is_superuser:
             raise Forbidden("Only a superuser may take over another installation's objects.")
         resource.labels = content.labels
         resource.annotations = content.annotations
         resource.finalizers = content.finalizers
         resource.spec = content.spec
 
-    def _record(self, resource: Resource, operation: Operation, message: str = "") -> None:
+    def _record(
+        self, resource: Resource, operation: Operation, message: str = "", former: Object | None = None
+    ) -> None:
         resource.revision += 1
-        revisions.write(resource, operation, self.author, self._message or message)
+        revisions.write(resource, operation, self.author, self._message or message, former)
+        self._announce(resource)
+
+    def _announce(self, resource: Resource) -> None:
+        self.written.append(resource)
         self._due[Trigger.RESOURCE] |= relations.followers(resource)
+
+    def _authorise_spec(self, target: Target, content: Content) -> None:
+        authorisation.require_sight_of(self.author, target, content.needs or [])
+        authorisation.require_containment(self.author, target)
 
     def _record_needs(self, resource: Resource, content: Content) -> None:
         if content.needs is not None:
             relations.record(resource, content.needs)
             if not all(need.provided for need in content.needs):
                 self._with_new_needs.append(resource)
-
-
-def _content(resource: Resource) -> Content:
-    return Content(resource.labels, resource.annotations, resource.finalizers, resource.spec)
 
 
 def _facts(resource: Resource) -> Facts:
@@ -250,20 +274,6 @@ def _deserves_pass(resource: Resource, before: Facts) -> bool:
     if steered or resource.deleted_at or before["generation"] != after["generation"] or not resource.provider:
         return True
     return resource.provider.when.holds(before, after)
-
-
-def _replacement(target: Target, resource: Resource, document: Object) -> Content:
-    content = _without_expired_pause(admit(target, target.addressed(document), resource))
-    if steering.PAUSED in content.annotations:
-        return content
-    return replace(content, annotations=content.annotations | steering.pause_annotations(resource.annotations))
-
-
-def _without_expired_pause(content: Content) -> Content:
-    pause = steering.pause_of(content.annotations)
-    if pause and pause.has_expired:
-        return replace(content, annotations=steering.without_pause(content.annotations))
-    return content
 
 
 def _first_status(target: Target) -> Object:

@@ -23,6 +23,7 @@ provider = Provider[BrokerSpec, BrokerStatus](
     ),
     reaches_cluster=True,
     finalizer="finalizer.stream-stack.tanx",
+    permissions=access.RULES,
     owns=[
         Owns("v1", "ServiceAccount"),
         Owns(f"{access.RBAC}/v1", "ClusterRole"),

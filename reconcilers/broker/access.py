@@ -5,6 +5,10 @@ from reconcilers.broker.schema import Broker
 
 RBAC = "rbac.authorization.k8s.io"
 _READ = ["get", "list", "watch"]
+RULES = [
+    {"apiGroups": ["core.stream-stack.tanx"], "resources": ["storesets"], "verbs": _READ},
+    {"apiGroups": ["knative.stream-stack.tanx"], "resources": ["brokers", "subscriptions"], "verbs": _READ},
+]
 
 
 def _cluster_wide_name(broker: Broker) -> str:
@@ -21,14 +25,7 @@ def cluster_role(broker: Broker) -> Object:
         "apiVersion": f"{RBAC}/v1",
         "kind": "ClusterRole",
         "metadata": {"name": _cluster_wide_name(broker)},
-        "rules": [
-            {"apiGroups": ["core.stream-stack.tanx"], "resources": ["storesets"], "verbs": _READ},
-            {
-                "apiGroups": ["knative.stream-stack.tanx"],
-                "resources": ["brokers", "subscriptions"],
-                "verbs": _READ,
-            },
-        ],
+        "rules": RULES,
     }
 
 

@@ -41,5 +41,6 @@ provider = Provider[AccessSpec, NoStatus](
         internal=True,
     ),
     owns=[Owns(f"{RBAC}/v1", "RoleBinding")],
+    permissions=[{"apiGroups": [RBAC], "resources": ["clusterroles"], "verbs": ["bind"], "resourceNames": ["admin"]}],
     steps=[Step("binding", render=_binding)],
 )

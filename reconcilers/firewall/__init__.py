@@ -46,6 +46,7 @@ provider = Provider[DeploymentSpec, DeploymentStatus](
     finalizer=f"{GROUP}/firewall-controller-manager",
     reaches_cluster=True,
     when=generation_changed | ((labels_changed | annotations_changed) & ~annotation_removed(MAINTAIN)),
+    permissions=[*access.SEED_RULES, *access.SHOOT_RULES],
     owns=[
         Owns("v1", "Namespace"),
         Owns("v1", "ServiceAccount"),

@@ -18,6 +18,21 @@ def _rule(group: str, resources: list[str], verbs: list[str]) -> Object:
     return {"apiGroups": [group], "resources": resources, "verbs": verbs}
 
 
+SEED_RULES = [_rule(GROUP, ["firewalls", "firewalls/status"], _READ)]
+SHOOT_RULES = [
+    _rule("", ["pods", "secrets", "services"], _READ),
+    _rule("networking.k8s.io", ["networkpolicies"], _READ),
+    _rule("", ["events"], ["*"]),
+    _rule("apiextensions.k8s.io", ["customresourcedefinitions"], [*_READ, "create", "update"]),
+    _rule("", ["services", "endpoints"], [*_READ, "create", "update"]),
+    _rule(
+        "metal-stack.io",
+        [f"{kind}{part}" for kind in ("firewalls", "clusterwidenetworkpolicies") for part in ("", "/status")],
+        _WRITE,
+    ),
+]
+
+
 def _account(name: str, namespace: str, role: str, rules: list[Object], labels: dict[str, str]) -> list[Object]:
     metadata = {"name": name, "namespace": namespace}
     return [
@@ -40,7 +55,7 @@ def _account(name: str, namespace: str, role: str, rules: list[Object], labels: 
 
 
 def seed(deployment: Deployment) -> list[Object]:
-    rules = [_rule(GROUP, ["firewalls", "firewalls/status"], _READ)]
+    rules = list(SEED_RULES)
     # A rule without names would cover every Secret.
     if secrets := settings.shoot_access_secrets():
         rules.append(_rule("", ["secrets"], _READ) | {"resourceNames": secrets})
@@ -54,16 +69,7 @@ def shoot_namespace(deployment: Deployment) -> Apply:
 
 
 def shoot(deployment: Deployment) -> list[Apply]:
-    own_kinds = ["firewalls", "clusterwidenetworkpolicies"]
-    rules = [
-        _rule("", ["pods", "secrets", "services"], _READ),
-        _rule("networking.k8s.io", ["networkpolicies"], _READ),
-        _rule("", ["events"], ["*"]),
-        _rule("apiextensions.k8s.io", ["customresourcedefinitions"], [*_READ, "create", "update"]),
-        _rule("", ["services", "endpoints"], [*_READ, "create", "update"]),
-        _rule("metal-stack.io", [*own_kinds, *(f"{plural}/status" for plural in own_kinds)], _WRITE),
-    ]
-    objects = _account(account_name(deployment, "shoot"), SHOOT_NAMESPACE, "ClusterRole", rules, {})
+    objects = _account(account_name(deployment, "shoot"), SHOOT_NAMESPACE, "ClusterRole", SHOOT_RULES, {})
     return [Apply(manifest, cluster=settings.text("SHOOT_CLUSTER")) for manifest in objects]
 
 

@@ -8,9 +8,11 @@ from typing import Any, Self, TypeVar
 
 from django.apps import apps
 from django.contrib.admin.models import LogEntry
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
 from django.db import transaction
 
+from controlplane.accounts.access import SUPERUSER
+from controlplane.administration.clusters import register
 from controlplane.clusters.endpoint import Endpoint
 from controlplane.clusters.references import ObjectType
 from controlplane.db import query
@@ -19,12 +21,11 @@ from controlplane.documents.values import Object
 from controlplane.engine import batches, history, leases, plans
 from controlplane.engine.applying import apply_all
 from controlplane.engine.models import Event, InventoryItem, Run, Watch
-from controlplane.engine.registration import register
 from controlplane.engine.watching import holder
 from controlplane.kinds.registry import AnyProvider, installed
 from controlplane.stack.simulator import POD
 from controlplane.store import queue, representation
-from controlplane.store.models import Installation, Resource, Work
+from controlplane.store.models import Change, Installation, Resource, Work
 from controlplane.store.revisions import Author
 from controlplane.store.targets import Target
 from controlplane.store.writes import changes
@@ -34,7 +35,7 @@ from reconcilers.testing.waiting import eventually
 T = TypeVar("T")
 
 QUIET_SECONDS = 0.3
-TESTER = Author("tester", "test", is_superuser=True)
+TESTER = Author("tester", "test", SUPERUSER)
 
 
 class Harness(ExitStack[Any]):
@@ -47,10 +48,11 @@ class Harness(ExitStack[Any]):
 
     def __enter__(self) -> Self:
         ours: list[Any] = [model for model in apps.get_models() if model.__module__.startswith("controlplane.")]
+        theirs: list[Any] = [LogEntry, User.groups.through, User, Group, apps.get_model("axes.AccessAttempt")]
         with transaction.atomic():
-            for model in [LogEntry, User, *(model for model in ours if model is not Installation)]:
+            for model in [*theirs, *(model for model in ours if model not in (Installation, Change))]:
                 query(f"DELETE FROM {model._meta.db_table}")
-        self.entry = register("sandbox", self._endpoint)
+        self.entry = register(TESTER, "sandbox", self._endpoint)
         self.create_namespace(self.namespace)
         self.start_watching()
         self.callback(self.stop_watching)
@@ -80,7 +82,8 @@ class Harness(ExitStack[Any]):
         """Create or replace a resource, given as a document or as YAML."""
         document = read_object(resource) if isinstance(resource, str) else resource
         with changes(TESTER) as batch:
-            return representation.document(batch.apply(self.target(document), document).resource)
+            saved = batch.apply(self.target(document), document)
+        return representation.document(saved.resource)
 
     def plan(self, *resources: Object) -> list[Object]:
         """What applying the resources together would do."""
@@ -101,10 +104,10 @@ class Harness(ExitStack[Any]):
 
     def events(self, resource: Object) -> list[Object]:
         """Oldest first, as are the runs."""
-        return history.event_documents(list(Event.objects.filter(resource_uid=_uid(resource)).order_by("id")))
+        return list(map(history.entry_document, Event.objects.filter(resource_uid=_uid(resource)).order_by("id")))
 
     def runs(self, resource: Object) -> list[Object]:
-        return history.run_documents(list(Run.objects.filter(resource_uid=_uid(resource)).order_by("id")))
+        return list(map(history.entry_document, Run.objects.filter(resource_uid=_uid(resource)).order_by("id")))
 
     def children(self, resource: Object) -> list[Object]:
         row = Resource.objects.filter(pk=_uid(resource)).first()

@@ -1,72 +1,221 @@
-"""Every route that the project has is tried, so a new one cannot be left open."""
+"""Every route and page is tried as each kind of person. One that is missing from the tables fails the test."""
 
 import re
-import uuid
 
 import pytest
+from django.contrib import admin
 from django.contrib.auth.models import User
+from django.db import transaction
 from django.test import Client
-from django.urls import URLResolver, get_resolver
+from django.urls import reverse
 
-from controlplane.accounts.models import Token
-from controlplane.db import query
+from api.urls import VIEWS
+from controlplane.accounts.models import Grant
+from controlplane.dashboard.site import PAGES
+from controlplane.store.models import Revision
+from tests.support.objects import NAMESPACE, bundle, config_map
+from tests.support.people import api_as, browser_as, person
 
-OPEN = {"/healthz", "/readyz", "/admin/login/"}
+PEOPLE = ["anonymous", "outsider", "viewer", "editor", "admin", "superuser"]
+MARKER = "marked-resource"
+KIND = "clusters/<cluster>/apis/<group>/<version>"
+
+# The least of PEOPLE who may, by method. The outsider has every right in another namespace of the cluster.
+OF_A_KIND = {
+    "": {"get": "outsider", "post": "editor"},
+    "/<name>": {"get": "viewer", "put": "editor", "patch": "editor", "delete": "editor"},
+    **{f"/<name>/{part}": {"get": "viewer"} for part in ("revisions", "runs", "events", "children")},
+    **{f"/<name>/{part}": {"post": "editor"} for part in ("rollback", "restore", "pause", "resume", "reconcile")},
+    "/<name>/plan": {"get": "editor"},
+    "/<name>/objects": {"put": "editor"},
+    "/<name>/abandon": {"post": "admin"},
+}
+ROUTES = {
+    **{f"{KIND}/namespaces/<namespace>/<plural>{rest}": least for rest, least in OF_A_KIND.items()},
+    **{f"{KIND}/<plural>{rest}": dict.fromkeys(least, "superuser") for rest, least in OF_A_KIND.items()},
+    f"{KIND}/<plural>": {"get": "outsider", "post": "superuser"},
+    "clusters": {"get": "outsider", "post": "superuser"},
+    "clusters/<cluster>": {"get": "outsider", "put": "superuser", "patch": "superuser", "delete": "superuser"},
+    "clusters/<cluster>/check": {"get": "superuser"},
+    "clusters/<cluster>/pause": {"post": "superuser"},
+    "clusters/<cluster>/resume": {"post": "superuser"},
+    "clusters/<cluster>/apply": {"post": "editor"},
+    "clusters/<cluster>/plan": {"get": "outsider", "post": "editor"},
+    "grants": {"get": "outsider", "post": "admin"},
+    "grants/<int:id>": {"delete": "admin"},
+    "tokens": {"get": "outsider", "post": "outsider"},
+    "tokens/<int:id>": {"delete": "superuser"},
+    "metrics": {"get": "superuser"},
+    **{route: {"get": "outsider"} for route in ("history", "openapi.json")},
+    **{
+        f"clusters/<cluster>/{route}": {"get": "outsider"}
+        for route in (
+            *("version", "api", "api/v1", "api/v1/events", "api/v1/namespaces/<namespace>"),
+            *("api/v1/namespaces/<namespace>/events", "apis", "apis/<group>", "apis/<group>/<version>"),
+            *("openapi/v2", "openapi/v3", "openapi/v3/apis/<group>/<version>"),
+        )
+    },
+}
+ADMIN_PAGES = {
+    **dict.fromkeys(
+        ["index", "resources", "history", "clusters", "cluster", "tokens", "kubeconfig", "delete_many"], "outsider"
+    ),
+    **dict.fromkeys(["resource", "compare"], "viewer"),
+    **dict.fromkeys(
+        [
+            "edit",
+            "restore",
+            *(f"act {name}" for name in ("pause", "resume", "reconcile", "adopt", "rollback", "delete")),
+        ],
+        "editor",
+    ),
+    "act abandon": "admin",
+    **dict.fromkeys(
+        ["register", "edit_cluster", "check_cluster", "pause_cluster", "resume_cluster", "remove_cluster"], "superuser"
+    ),
+    **dict.fromkeys(["auth_user_changelist", "auth_user_add", "auth_group_changelist", "auth_group_add"], "superuser"),
+    # These two open for whoever has the role anywhere.
+    "add": {"outsider", "editor", "admin", "superuser"},
+    "grants": {"outsider", "admin", "superuser"},
+}
 
 
-def routes(patterns=None, prefix="/"):
-    for entry in get_resolver().url_patterns if patterns is None else patterns:
-        text = re.sub(r"\(\?P<\w+>[^)]*\)|[$^?]", "", str(entry.pattern))
-        text = re.sub(r"<[^>]+>", "1", re.sub(r"<uuid:\w+>", str(uuid.uuid4()), text))
-        yield from (routes(entry.url_patterns, prefix + text) if isinstance(entry, URLResolver) else [prefix + text])
+@pytest.fixture
+def world(harness, superuser):
+    harness.cluster.patch(
+        NAMESPACE, harness.namespace, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}
+    )
+    resource = harness.until_ready(harness.apply(bundle(config_map(MARKER), name=MARKER)))
+    people = {"anonymous": None, "superuser": superuser, "outsider": person("outsider", "admin", namespace="elsewhere")}
+    for name, role in (("viewer", "view"), ("editor", "edit"), ("admin", "admin")):
+        people[name] = person(name, role, cluster="sandbox", namespace=harness.namespace)
+    return resource, people
 
 
-@pytest.mark.parametrize("who", ["anonymous", "wrong token", "staff", "deactivated"])
-def test_only_superusers_get_in(harness, who):
-    user = User.objects.create_user("eve", is_staff=True, is_superuser=who == "deactivated")
-    headers = {"host": "localhost"}
-    if who != "anonymous":
-        headers["authorization"] = f"Bearer {'cp_wröng' if who == 'wrong token' else Token.issue(user, 'test')}"
-    client = Client(headers=headers)
-    if who in ("staff", "deactivated"):
-        client.force_login(user)
-    User.objects.update(is_active=who != "deactivated")
+def allowed(least):
+    return least if isinstance(least, set) else set(PEOPLE[PEOPLE.index(least) :])
 
-    paths = {*routes(), "/nothing/here"} - OPEN
-    assert len(paths) > 50
-    for path in paths:
-        for method in ("get", "post", "delete"):
-            response = getattr(client, method)(path, follow=True)
-            if response.redirect_chain:
-                assert response.redirect_chain[-1][0].startswith("/admin/login/"), path
+
+def undone(request):
+    """The answer, with whatever it changed taken back."""
+    with transaction.atomic():
+        before = Revision.objects.count()
+        response = request()
+        has_changed = Revision.objects.count() > before
+        transaction.set_rollback(True)
+    return response, has_changed
+
+
+def test_the_tables_are_complete():
+    methods = {
+        route: {name for name in ("get", "post", "put", "patch", "delete") if hasattr(view, name)}
+        for route, view in VIEWS.items()
+    }
+    assert methods == {route: set(least) for route, least in ROUTES.items()}
+    assert set(PAGES) <= {name.split()[0] for name in ADMIN_PAGES}
+    assert {model.__name__ for model in admin.site._registry} == {"User", "Group"}
+
+
+def test_every_route_as_everyone(harness, world):
+    _, people = world
+    wide = bundle(name=MARKER) | {"kind": "ClusterBundle"}
+    harness.apply(wide)
+    calls = {who: api_as(user) for who, user in people.items()}
+    document = bundle(config_map("changed"), name=MARKER, metadata={"namespace": harness.namespace})
+    for route, least in ROUTES.items():
+        is_wide = route.startswith(f"{KIND}/<plural>")
+        key = (
+            Grant.objects.get(user__username="viewer").pk if "grants" in route else people["superuser"].tokens.get().pk
+        )
+        values = {
+            "cluster": "sandbox",
+            "group": "controlplane.internal",
+            "version": "v1",
+            "namespace": harness.namespace,
+            "name": MARKER,
+            "id": key,
+        }
+        values["plural"] = "clusterbundles" if is_wide else "bundles"
+        path = "/" + re.sub(r"<(?:int:)?(\w+)>", lambda match, values=values: str(values[match[1]]), route)
+        bodies = {
+            "rollback": {"revision": 1},
+            "grants": {"user": "outsider", "role": "view", "cluster": "sandbox", "namespace": harness.namespace},
+            "tokens": {"name": "mine"},
+            "objects": config_map("changed"),
+            **dict.fromkeys(["restore", "pause", "resume", "reconcile", "abandon"], ""),
+        }
+        for method, who in ((method, who) for method in least for who in PEOPLE):
+            body = (
+                ""
+                if method in ("get", "delete")
+                else bodies.get(path.rpartition("/")[2], wide if is_wide else document)
+            )
+            request = lambda: calls[who](method.upper(), path, body)  # noqa: B023, E731
+            response, has_changed = (request(), False) if method == "get" else undone(request)
+            place = (who, method, route, response.status_code)
+            if who in allowed(least[method]):
+                assert response.status_code in (200, 201, 409, 422), place
             else:
-                assert response.status_code == (403 if who == "staff" else 401), path
+                assert response.status_code in ((401,) if who == "anonymous" else (403, 404)), place
+                assert not has_changed, place
+            assert who not in ("anonymous", "outsider") or MARKER not in response.text, place
 
 
-def test_probes_the_login_page_and_static_files_are_open(harness):
-    client = Client(headers={"host": "localhost"})
-    for path in (*OPEN, "/static/controlplane/dashboard.css"):
+def test_every_page_as_everyone(world):
+    resource, people = world
+    uid = resource["metadata"]["uid"]
+    browsers = {who: browser_as(user) for who, user in people.items()}
+    for entry, least in ADMIN_PAGES.items():
+        name, *action = entry.split()
+        route = PAGES.get(name, [""])[0]
+        url = reverse(
+            f"admin:{name}", args=[uid, *action] if "uid" in route else ["sandbox"] if "<name>" in route else []
+        )
+        url += f"?uid={uid}" if name == "delete_many" else ""
+        for who, method in ((who, method) for who in PEOPLE for method in ("get", "post")):
+            form = {} if method == "get" else {"reason": "x", "revision": 1, "confirm": "sandbox"}
+            response, has_changed = undone(lambda: getattr(browsers[who], method)(url, form))  # noqa: B023
+            place = (who, method, entry, response.status_code)
+            if who == "anonymous":
+                assert response.url.startswith("/admin/login/"), place
+            elif who in allowed(least) and (who, name) != ("viewer", "delete_many"):
+                assert response.status_code in (200, 302), place
+            else:
+                assert response.status_code in (403, 404), place
+            assert not has_changed or name == "kubeconfig" or who in allowed("editor") & allowed(least), place
+            assert who != "outsider" or MARKER not in response.text, place
+
+
+def test_only_probes_the_login_page_and_static_files_are_open(harness):
+    client = browser_as(None)
+    for path in ("/healthz", "/readyz", "/admin/login/", "/static/controlplane/dashboard.css"):
         response = client.get(path)
         assert response.status_code == 200
         response.close()
+    assert client.get("/docs").url.startswith("/admin/login/")
+    assert client.get("/nothing/here").status_code == 401
+    assert client.get("/clusters", headers={"authorization": "Bearer cp_wröng"}).status_code == 401
 
 
-def test_a_session_cookie_is_no_key_to_the_api(browser):
-    assert browser.get("/clusters").status_code == 401
+def test_a_deactivated_user_is_shut_out(api, browser):
+    User.objects.update(is_active=False)
+    assert (api("GET", "/clusters").status_code, browser.get("/admin/").status_code) == (401, 302)
 
 
-def test_tokens_are_stored_hashed_and_can_be_revoked(superuser):
-    secret = Token.issue(superuser, "ci")
-    client = Client(headers={"host": "localhost", "authorization": f"Bearer {secret}"})
-    assert secret[3:] not in str(query("SELECT * FROM accounts_token"))
-    assert client.get("/clusters").status_code == 200
-    Token.objects.all().delete()
+def test_a_session_cookie_is_no_key_to_the_api_and_forms_need_their_token(superuser):
+    client = Client(enforce_csrf_checks=True, headers={"host": "localhost"})
+    client.force_login(superuser)
     assert client.get("/clusters").status_code == 401
+    assert client.post("/admin/tokens/", {"name": "forged"}).status_code == 403
+    assert "default-src 'self'" in client.get("/admin/").headers["Content-Security-Policy"]
 
 
-def test_a_clusters_credentials_are_never_shown(api, browser, harness, proxy):
-    pages = api("GET", "/clusters"), api("GET", "/clusters/sandbox")
-    for page in (*pages, browser.get(f"/admin/clusters/cluster/{harness.entry.pk}/change/")):
-        assert proxy.endpoint.server in page.text
-        assert proxy.endpoint.credentials.token not in page.text
-        assert harness.entry.encrypted_credentials not in page.text
+def test_guessing_passwords_locks_that_login_only(harness):
+    for name in ("ann", "bob"):
+        User.objects.create_user(name, password="the right words")
+
+    def log_in(name, password):
+        return browser_as(None).post("/admin/login/", {"username": name, "password": password}).status_code
+
+    assert [log_in("ann", "guess") for _ in range(5)] == [200, 200, 200, 200, 429]
+    assert (log_in("ann", "the right words"), log_in("bob", "the right words")) == (429, 302)

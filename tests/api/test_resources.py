@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import DatabaseError, connection
 
-from api import paging
 from controlplane.documents.limits import MAX_BODY_BYTES
 from controlplane.documents.writing import to_yaml
 from controlplane.store.models import Resource, Revision, Work
@@ -25,7 +24,7 @@ def fields_of(response):
 
 
 def stored():
-    return Resource.objects.count(), Revision.objects.count(), Work.objects.count()
+    return Resource.objects.count(), Revision.objects.filter(kind="Broker").count(), Work.objects.count()
 
 
 def test_create_get_and_create_again(api):
@@ -105,7 +104,7 @@ def test_a_stale_replace_patch_or_delete_is_refused(api):
         api("DELETE", ORDERS, {"preconditions": {"uid": "another"}}),
     ):
         assert (response.status_code, response.json()["reason"]) == (409, "Conflict")
-    assert Revision.objects.count() == 2
+    assert Revision.objects.filter(kind="Broker").count() == 2
 
 
 def test_only_a_real_change_makes_a_revision_and_only_the_spec_a_generation(api):
@@ -114,7 +113,7 @@ def test_only_a_real_change_makes_a_revision_and_only_the_spec_a_generation(api)
     assert api("PUT", ORDERS, broker()).json() == created
     assert api("PATCH", ORDERS, {}).json() == created
     labelled = api("PATCH", ORDERS, {"metadata": {"labels": {"team": "red"}}}).json()["metadata"]
-    assert (labelled["generation"], Revision.objects.count()) == (1, 2)
+    assert (labelled["generation"], Revision.objects.filter(kind="Broker").count()) == (1, 2)
     assert labelled["resourceVersion"] != created["metadata"]["resourceVersion"]
 
 
@@ -122,7 +121,7 @@ def test_a_merge_patch_removes_with_null_and_other_patches_are_refused(api):
     api("POST", BROKERS, broker(partition={"counter": {"count": 5}}, publisher={"replicas": 4}))
     spec = api("PATCH", ORDERS, {"spec": {"partition": None}}, "application/merge-patch+json").json()["spec"]
     assert ("partition" in spec, spec["publisher"]["replicas"]) == (False, 4)
-    assert api("PATCH", ORDERS, [], "application/json-patch+json").status_code == 415
+    assert api("PATCH", ORDERS, {}, "application/strategic-merge-patch+json").status_code == 415
 
 
 def test_dry_runs_answer_and_store_nothing(api):
@@ -255,7 +254,7 @@ def test_a_revision_cannot_be_changed(api):
         ("POST", "/clusters/sandbox/apply", broker(metadata={"namespace": False}), 422),
         ("POST", "/clusters/sandbox/apply", broker(**{f"field{n}": 1 for n in range(40_000)}), 422),
         ("GET", "/history?" + "limit=1&" * 1001, "", 400),
-        ("GET", "/history?continue=" + paging.token_for(["0001-01-01T00:00:00+23:00", "run", 1]), "", 400),
+        ("GET", "/history?continue=" + "0001-01-01T00:00:00%2B23:00_run_1", "", 400),
     ],
     ids=range(8),
 )

@@ -23,6 +23,8 @@ from tests.support.objects import (
     workload,
 )
 
+pytestmark = pytest.mark.least_rbac("Bundle")
+
 REPLACE = {"annotations": {"controlplane.internal/replace": "true"}}
 
 
@@ -215,3 +217,11 @@ def test_a_strategy_can_become_recreate(harness):
     assert [change["action"] for change in harness.plan(changed)[0]["changes"]] == ["change"]
     harness.until_ready(harness.apply(changed))
     assert harness.cluster.get(DEPLOYMENT, "web")["spec"]["strategy"] == {"type": "Recreate"}
+
+
+def test_a_null_section_leaves_room_for_others(harness):
+    app = harness.until_ready(harness.apply(bundle(make(CONFIG_MAP, "a", data=None))))
+    theirs = harness.cluster.patch(CONFIG_MAP, "a", {"data": {"theirs": "1"}})
+    harness.act("reconcile", app)
+    harness.run_pass(app)
+    assert harness.cluster.get(CONFIG_MAP, "a") == theirs

@@ -8,6 +8,8 @@ from controlplane.documents.writing import to_yaml
 from tests.support.objects import CONFIG_MAP, DEFINITION, config_map, definition
 from tests.support.pages import form_values
 
+pytestmark = pytest.mark.least_rbac("Bundle", "ClusterBundle")
+
 MANIFESTS = """\
 # Source: chart/templates/empty.yaml
 ---
@@ -80,10 +82,10 @@ def test_awkward_scalars_reach_the_cluster_and_survive_the_admin(harness, put, b
     live = harness.cluster.get(DEFINITION, f"gadgets.{group}")["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     assert live["properties"]["op"]["enum"] == ["=", True, False, 493, 1000, "12:30", "2024-01-01", "🙂"]
 
-    for page in ("edit", "objects"):
-        url = f"/admin/store/resource/{app['metadata']['uid']}/{page}/"
+    for mode in ("fields", "yaml"):
+        url = f"/admin/resources/{app['metadata']['uid']}/edit/?mode={mode}"
         shown = form_values(browser.get(url).text)
-        assert browser.post(url, shown | {"_save": "1"}).status_code == 302
+        assert browser.post(url, shown | {"save": "1"}).status_code == 302
     assert harness.get(app)["metadata"]["generation"] == 1
 
 

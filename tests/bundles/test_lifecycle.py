@@ -25,7 +25,10 @@ from tests.support.objects import (
     workload,
 )
 
+pytestmark = pytest.mark.least_rbac("Bundle")
 
+
+@pytest.mark.least_rbac("ClusterBundle")
 def test_order_comes_from_the_objects(harness):
     group, space = f"{harness.namespace}.example", f"{harness.namespace}-new"
     webhook = make(ObjectType("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"), space)
@@ -45,6 +48,7 @@ def test_order_comes_from_the_objects(harness):
     assert sorted(kinds[3:]) == ["Gadget", "ValidatingWebhookConfiguration"]
 
 
+@pytest.mark.least_rbac("ClusterBundle")
 def test_shared_and_stateful_objects_outlive_their_bundle(harness):
     group, space = f"{harness.namespace}.example", f"{harness.namespace}-new"
     claim = make(CLAIM, "data", spec={"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}})

@@ -1,128 +1,239 @@
 import html
-import re
+import io
 
 import pytest
-from django.contrib import admin
-from django.urls import reverse
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from controlplane.documents.writing import to_yaml
+from controlplane.kinds.registry import installed
 from controlplane.store.models import Resource, Revision
-from tests.support.objects import broker
+from tests.support.objects import (
+    CLAIM,
+    CONFIG_MAP,
+    broker,
+    bundle,
+    cluster_bundle,
+    config_map,
+    example,
+    make,
+    secret,
+    workload,
+)
+from tests.support.pages import form_values
 
-LIST = "/admin/store/resource/"
+ADD = "/admin/resources/add/"
 SCRIPT = "<script>alert(1)</script>"
 
 
-def page_of(resource, page="change"):
-    return f"{LIST}{resource['metadata']['uid']}/{page}/"
+def page_of(resource, rest=""):
+    return f"/admin/resources/{resource['metadata']['uid']}/{rest}"
 
 
-def editor_text(response):
-    return html.unescape(re.search(r"<textarea[^>]*>\n(.*?)</textarea>", response.text, re.DOTALL)[1])
+def submit(browser, url, shown=None, button="save", **typed):
+    values = form_values((shown or browser.get(url)).text) | {
+        name.replace("__", "."): text for name, text in typed.items()
+    }
+    return browser.post(url, {button: ""} | values)
 
 
-def test_the_example_on_the_add_page_can_be_saved_as_it_is(browser):
-    text = editor_text(browser.get(f"{LIST}add/?kind=Broker"))
-    response = browser.post(f"{LIST}add/", {"cluster": "sandbox", "manifest": text, "message": "hello"}, follow=True)
-    assert "Broker default/example created" in response.text
-    revision = Revision.objects.get()
-    assert (revision.author, revision.channel, revision.message) == ("ada", "admin", "hello")
-    assert revision.content["spec"]["uuid"]
+@pytest.mark.parametrize("mode", ["fields", "yaml"])
+def test_every_kinds_example_saves_as_it_is_and_again_without_a_change(browser, mode):
+    for kind in (provider.parent for provider in installed().all() if not provider.parent.internal):
+        saved = submit(browser, f"{ADD}?kind={kind.name}&mode={mode}")
+        assert saved.status_code == 302, kind.name
+        assert submit(browser, f"{saved.url}edit/?mode={mode}").status_code == 302
+    assert set(Resource.objects.values_list("revision", flat=True)) == {1}
 
 
-@pytest.mark.parametrize(
-    ("text", "errors"),
-    [
-        (to_yaml(broker("A", publisher={"replicas": "x"})), ["metadata.name: ", "spec.publisher.replicas: "]),
-        ("a: [\n", ["document 1, line 2"]),
-        ("a: 1\n---\nb: 2\n", ["expected one document"]),
-    ],
-)
-def test_errors_are_shown_and_the_text_is_kept(browser, text, errors):
-    response = browser.post(f"{LIST}add/", {"cluster": "sandbox", "manifest": text})
-    assert all(error in response.text for error in errors)
-    assert editor_text(response) == text
+def test_a_form_changes_only_what_was_typed_in(browser, harness):
+    annotated = {"annotations": {"note": "two\nlines "}}
+    injection = example("injection")[0] | {"spec": {"objects": [], "namespaceSelector": {}}}
+    injection["metadata"] |= annotated
+    resource = harness.apply(injection)
+    assert "What becomes of the objects" in browser.get(page_of(resource, "edit/")).text
+    submit(
+        browser,
+        page_of(resource, "edit/"),
+        spec__onDeselect="Delete",
+        spec__copy="- {kind: Secret, name: ca}",
+        message="why",
+    )
+    changed = harness.get(resource)
+    assert changed["spec"] == resource["spec"] | {"onDeselect": "Delete", "copy": [{"kind": "Secret", "name": "ca"}]}
+    assert changed["metadata"]["annotations"] == annotated["annotations"]
+    latest = Revision.objects.latest("id")
+    assert (latest.author, latest.channel, latest.message) == ("ada", "admin", "why")
+
+
+def test_errors_stand_at_their_fields_and_the_typing_stays(browser):
+    answer = submit(browser, f"{ADD}?kind=Broker", spec__dispatcher__replicas="many", metadata__name="Bad Name")
+    assert 'id="id_spec.dispatcher.replicas_error"><li>must be a whole number' in answer.text
+    assert 'id="id_metadata.name_error"' in answer.text
+    assert form_values(answer.text)["metadata.name"] == "Bad Name"
+
+    text = "# mine\n" + to_yaml(broker(dispatcher={"imag": "x"}))
+    answer = submit(browser, f"{ADD}?kind=Broker&mode=yaml", manifest=text)
+    assert "line 8, spec.dispatcher.imag: unknown field; did you mean image?" in answer.text
+    assert form_values(answer.text)["manifest"].startswith("# mine")
+    assert "line 2: " in submit(browser, f"{ADD}?kind=Broker&mode=yaml", manifest="a: 1\n\tb: 2").text
     assert not Resource.objects.exists()
 
 
-def test_saving_untouched_changes_nothing_even_after_status_writes(browser, harness):
-    notes = {"a": "on", "b": "0755", "c": "two\nlines\n", "d": "😀", "e": "1e3", "f": "crlf\r\n"}
-    created = harness.apply(broker(metadata={"annotations": notes}))
-    text = editor_text(browser.get(page_of(created, "edit")))
-    harness.run_due()
-    as_a_browser_sends = {"manifest": text.replace("\n", "\r\n"), "revision": 1}
-    assert "unchanged" in browser.post(page_of(created, "edit"), as_a_browser_sends, follow=True).text
-    assert Revision.objects.count() == 1
+def test_switching_between_form_and_yaml_keeps_the_typing(browser):
+    url = f"{ADD}?kind=Broker"
+    as_yaml = submit(browser, url, button="x", switch="yaml", spec__publisher__image="mine:1")
+    assert "image: mine:1" in form_values(as_yaml.text)["manifest"]
+    assert (
+        form_values(submit(browser, url, as_yaml, button="x", switch="fields").text)["spec.publisher.image"] == "mine:1"
+    )
 
 
-def test_a_stale_form_is_refused(browser, harness):
-    created = harness.apply(broker())
-    mine = to_yaml(broker(publisher={"replicas": 7}))
-    harness.apply(broker(publisher={"replicas": 2}))
-    response = browser.post(page_of(created, "edit"), {"manifest": mine, "revision": 1})
-    assert "has changed since revision 1" in response.text
-    assert editor_text(response) == mine
-    browser.post(page_of(created, "edit"), {"manifest": mine, "revision": 2})
-    assert harness.get(created)["spec"]["publisher"]["replicas"] == 7
+def test_an_upload_is_planned_and_a_change_after_the_plan_is_planned_again(browser, harness):
+    resource = harness.until_ready(harness.apply(bundle(config_map("old"), secret("s", a="stored-password"))))
+    url, upload = (
+        page_of(resource, "edit/"),
+        io.BytesIO(to_yaml(config_map("new")).replace("\n", "\r\n").encode("utf-16")),
+    )
+    upload.name = "from-powershell.yaml"
+    assert "stored-password" not in browser.get(url).text
+    planned = submit(browser, url, button="plan", upload=upload)
+    assert "new would be created" in planned.text
+    assert "old would be deleted" in planned.text
+    again = submit(browser, url, planned, spec__objects=to_yaml(config_map("other")))
+    assert ("other would be created" in again.text, harness.get(resource)["metadata"]["generation"]) == (True, 1)
+    assert submit(browser, url, again).status_code == 302
+    assert (
+        "(document 2, line 7)" in submit(browser, url, spec__objects=to_yaml(config_map("a")) + "---\nkind: Pod").text
+    )
 
 
-def test_the_page_shows_status_children_events_and_history(browser, harness):
-    harness.until_ready(harness.apply(broker()))
-    ready = harness.until_ready(harness.apply(broker(publisher={"replicas": 2})))
-    text = browser.get(page_of(ready)).text
-    for expected in (
-        "every child is ready",
-        "orders-publisher",
-        "Creating-dispatcher-svc",
-        "spec.publisher.replicas",
+def test_a_stale_form_shows_the_other_persons_diff_and_loses_no_typing(browser, harness):
+    url = page_of(resource := harness.apply(broker()), "edit/")
+    opened = browser.get(url)
+    harness.act("patch", resource, {"spec": {"publisher": {"image": "theirs:1"}}})
+    refused = submit(browser, url, opened, spec__dispatcher__image="mine:1")
+    assert "<ins>theirs:1</ins>" in refused.text
+    assert form_values(refused.text)["spec.dispatcher.image"] == "mine:1"
+    assert "<del>theirs:1</del>" in submit(browser, url, refused).text
+    assert harness.get(resource)["metadata"]["generation"] == 2
+
+
+def test_the_page_says_where_it_waits_and_who_caused_drift(browser, harness):
+    resource = harness.apply(broker())
+    harness.settle()
+    text = html.unescape(browser.get(page_of(resource)).text)
+    steps = text.partition('id="steps"')[2].partition("</ol>")[0]
+    assert [word for word in ("Done", "Waiting", "0 of 2 replicas ready", "Skipped") if word not in steps] == []
+    app = harness.until_ready(harness.apply(bundle(config_map("a", key="1"))))
+    harness.cluster.patch(CONFIG_MAP, "a", {"data": {"key": "2"}})
+    harness.until(lambda: "had data.key changed by someone-else and was restored" in browser.get(page_of(app)).text)
+    assert "1 found drift" in browser.get("/admin/").text
+
+
+def test_lists_filter_and_find_the_owner_of_an_object(browser, harness):
+    harness.apply(broker("orders", {"labels": {"team": "a"}}))
+    harness.until_ready(harness.apply(bundle(workload("checkout"), name="shop")))
+
+    def found(query):
+        text = browser.get(f"/admin/resources/?{query}").text
+        return [name for name in ("orders", "shop") if f">{name}</a>" in text]
+
+    for query in (
+        "q=CHECK",
+        "q=deployment.apps/checkout",
+        f"q=Deployment {harness.namespace}/checkout",
+        "kind=Bundle",
+        "labels=!team",
     ):
-        assert expected in text
-    assert "orders" in browser.get(f"{LIST}?state__exact=Ready&q=ord").text
+        assert found(query) == ["shop"], query
+    assert (found("labels=team=a&cluster=sandbox"), found("namespace=none"), found("q=service/checkout")) == (
+        ["orders"],
+        [],
+        [],
+    )
+    assert found("state=Stalled") == []
+    assert "Dispatchers" in browser.get("/admin/resources/?kind=Broker").text
+    assert "labelSelector: " in browser.get("/admin/resources/?labels=a%20b").text
 
 
-def test_every_page_renders_and_keeps_text_as_text(browser, harness, api):
-    created = harness.apply(broker(metadata={"annotations": {"kubernetes.io/change-cause": SCRIPT}}, uuid=SCRIPT))
-    harness.run_due()
-    harness.act("pause", created, SCRIPT)
-    harness.run_due()
-    pages = [
-        "/admin/",
-        *(page_of(created, page) for page in ("edit", "delete", "pause", "rollback", "abandon")),
+def test_pause_adopt_resume_compare_abandon_and_restore(browser, harness):
+    harness.cluster.create(config_map("a", key="theirs"))
+    resource = harness.apply(bundle(config_map("a", key="ours")))
+    harness.settle()
+    submit(browser, page_of(resource, "pause/"), reason="looking", until="2099-01-01T10:00")
+    assert (
+        harness.get(resource)["metadata"]["annotations"]["controlplane.internal/paused-until"] == "2099-01-01T10:00:00Z"
+    )
+    assert "<del>theirs</del>" in browser.get(page_of(resource, "adopt/")).text
+    for action in ("adopt/", "resume/", "reconcile/"):
+        assert submit(browser, page_of(resource, action)).status_code == 302
+    harness.until_ready(resource)
+    assert "<ins>looking</ins>" in browser.get(page_of(resource, "compare/?from=1&to=3")).text
+
+    assert f"ConfigMap {harness.namespace}/a" in browser.get(page_of(resource, "abandon/")).text
+    submit(browser, page_of(resource, "abandon/"), message="moving to another tool")
+    assert "abandoned" in browser.get(page_of(resource)).text
+    assert page_of(resource) in browser.get("/admin/history/?q=another+TOOL").text
+    assert submit(browser, page_of(resource, "restore/")).url != page_of(resource)
+    assert Resource.objects.get(kind="Bundle").spec == resource["spec"]
+
+
+def test_bulk_deletion_first_lists_what_goes_and_what_is_kept(browser, harness):
+    claim = make(CLAIM, "data", spec={"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}})
+    both = [
+        harness.until_ready(harness.apply(bundle(child, name=name)))
+        for name, child in (("a", claim), ("b", config_map("c")))
     ]
-    for model in admin.site._registry:
-        name = f"admin:{model._meta.app_label}_{model._meta.model_name}"
-        pages += [reverse(f"{name}_changelist") + query for query in ("", "?q=orders")]
-        pages += [reverse(f"{name}_change", args=[row.pk]) for row in model.objects.all()]
-    for path in pages:
-        response = browser.get(path)
-        assert (path, response.status_code, SCRIPT in response.text) == (path, 200, False)
-    assert html.escape(SCRIPT) in browser.get(page_of(created)).text
+    url = "/admin/resources/delete/?" + "&".join(f"uid={one['metadata']['uid']}" for one in both)
+    asked = browser.get(url)
+    assert ("data would be kept" in asked.text, "c would be deleted" in asked.text) == (True, True)
+    assert not Resource.objects.exclude(deleted_at=None)
+    submit(browser, url, asked)
+    harness.until(lambda: not Resource.objects.exists())
 
 
-def test_actions_go_through_the_write_path(browser, harness):
-    created = harness.apply(broker())
-    harness.apply(broker(publisher={"replicas": 2}))
-    browser.get(page_of(created, "abandon") + "?confirmed=1")
-    for action, form in {
-        "rollback": {"revision": 1},
-        "pause": {"reason": "freeze", "until": "2999-01-01T12:00"},
-        "resume": {},
-        "reconcile": {},
-        "delete": {},
-        "abandon": {},
-    }.items():
-        assert browser.post(page_of(created, action), form | {"confirmed": "1"}).status_code == 302
-    operations = Revision.objects.filter(channel="admin").order_by("id").values_list("operation", flat=True)
-    assert list(operations) == ["rollback", "pause", "resume", "delete", "abandon"]
-    assert "This is its history" in browser.get(page_of(created), follow=True).text
+def pages_about(resource):
+    own = ("", "edit/", "edit/?mode=yaml", "compare/", "rollback/?revision=1", "delete/", "resume/")
+    return [
+        "/admin/",
+        "/admin/resources/",
+        "/admin/resources/?q=a",
+        "/admin/history/",
+        "/admin/clusters/",
+        *(page_of(resource, rest) for rest in own),
+    ]
 
 
-def test_bulk_deletion_asks_first_and_leaves_the_rest_to_the_engine(browser, harness):
-    doomed = [harness.apply(broker(name))["metadata"]["uid"] for name in "ab"]
-    harness.apply(broker("c"))
-    harness.run_due()
-    form = {"action": "delete_selected", "_selected_action": doomed}
-    assert "a-dispatcher" in browser.post(LIST, form | {"index": 0}).text
-    assert not Resource.objects.filter(state="Terminating").exists()
-    browser.post(LIST, form | {"confirmed": "Delete"})
-    assert sorted(Resource.objects.filter(state="Terminating").values_list("name", flat=True)) == ["a", "b"]
+def test_text_from_users_and_clusters_stays_text(browser, harness):
+    harness.apply(bundle(config_map("a", key="x")))
+    cause = {"annotations": {"kubernetes.io/change-cause": SCRIPT}}
+    resource = harness.apply(
+        bundle(config_map("a", **{"key": SCRIPT, SCRIPT: "refused by the server"}), metadata=cause)
+    )
+    harness.settle()
+    harness.act("pause", resource, SCRIPT)
+    for url in (*pages_about(resource), f"/admin/resources/?q={SCRIPT}&labels={SCRIPT}", f"/admin/history/?q={SCRIPT}"):
+        answer = browser.get(url)
+        assert (answer.status_code, SCRIPT in answer.text) == (200, False), url
+
+
+def test_the_number_of_queries_does_not_grow(browser, harness):
+    def counts():
+        numbers = []
+        for url in pages_about(resource)[:9]:
+            with CaptureQueriesContext(connection) as queries:
+                browser.get(url)
+            numbers.append(len(queries))
+        return numbers
+
+    resource = harness.until_ready(harness.apply(cluster_bundle(config_map("a"), namespace=harness.namespace)))
+    harness.act("patch", resource, {"metadata": {"labels": {"a": "b"}}})
+    few = counts()
+    for number in range(8):
+        harness.apply(cluster_bundle(config_map("a"), name=f"rival-{number}", namespace=harness.namespace))
+        harness.apply(
+            cluster_bundle(*(config_map(f"a{n}") for n in range(number)), config_map("a"), namespace=harness.namespace)
+        )
+    harness.settle()
+    assert counts() == few

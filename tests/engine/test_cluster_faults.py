@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import pytest
 
+from controlplane.administration.clusters import register
 from controlplane.clusters.endpoint import Credentials
 from controlplane.clusters.models import Cluster
 from controlplane.engine import health
-from controlplane.engine.registration import register
 from controlplane.store.errors import Conflict
 from controlplane.store.models import Work
+from reconcilers.testing.harness import TESTER
 from tests.support.objects import ACCOUNT, CLUSTER_BINDING, CONFIG_MAP, SECRET, actions_of, config_map, make
 from tests.support.widgets import widget
 
@@ -71,7 +72,7 @@ def token_for(harness, account):
 
 
 def test_a_revoked_token_is_a_cluster_condition_and_a_new_one_works_at_once(harness, ready, proxy):
-    register("sandbox", replace(proxy.endpoint, credentials=token_for(harness, "first")))
+    register(TESTER, "sandbox", replace(proxy.endpoint, credentials=token_for(harness, "first")))
     harness.cluster.delete(SECRET, "first")
     proxy.requests.clear()
 
@@ -85,7 +86,7 @@ def test_a_revoked_token_is_a_cluster_condition_and_a_new_one_works_at_once(harn
     assert proxy.writes == []
     assert len(harness.children(ready)) == 1
 
-    register("sandbox", replace(proxy.endpoint, credentials=token_for(harness, "second")))
+    register(TESTER, "sandbox", replace(proxy.endpoint, credentials=token_for(harness, "second")))
     harness.until_ready(ready)
     harness.cluster.delete(CONFIG_MAP, "a")
     assert harness.until(lambda: harness.cluster.get(CONFIG_MAP, "a"))
@@ -129,8 +130,8 @@ def test_an_object_that_the_server_refuses_is_stalled_in_its_words(harness, widg
 def test_an_entry_is_not_pointed_at_another_cluster_by_accident(harness, ready, proxy):
     another = 200, {}, json.dumps({"metadata": {"uid": "another"}}).encode()
     with pytest.raises(Conflict, match="already registered as sandbox"):
-        register("twin", proxy.endpoint)
+        register(TESTER, "twin", proxy.endpoint)
     proxy.intercept = lambda request: another if request.path.endswith("kube-system") else None
-    with pytest.raises(Conflict, match="--repoint"):
-        register("sandbox", proxy.endpoint)
-    assert register("sandbox", proxy.endpoint, may_repoint=True).identity == "another"
+    with pytest.raises(Conflict, match="confirm=sandbox"):
+        register(TESTER, "sandbox", proxy.endpoint)
+    assert register(TESTER, "sandbox", proxy.endpoint, is_confirmed=True).identity == "another"

@@ -17,6 +17,8 @@ from tests.support.objects import (
     make,
 )
 
+pytestmark = pytest.mark.least_rbac("Broker")
+
 
 @pytest.fixture
 def converged(harness):

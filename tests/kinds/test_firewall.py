@@ -22,6 +22,8 @@ from tests.support.objects import (
     secret,
 )
 
+pytestmark = pytest.mark.least_rbac("FirewallDeployment")
+
 PREFIX = "firewall.metal-stack.io/"
 HELD = {"metadata": {"finalizers": ["test.example/machines"]}}
 RELEASED = {"metadata": {"finalizers": None}}
@@ -225,8 +227,8 @@ def test_roll_set_on_the_latest_set(firewall, value, revisions):
 
 def test_the_roll_action_rolls_once_through_crashes(harness, firewall, crash, browser):
     firewall.start()
-    page = f"/admin/store/resource/{firewall.resource['metadata']['uid']}"
-    assert "Roll the set" in browser.get(f"{page}/change/").text
+    page = f"/admin/resources/{firewall.resource['metadata']['uid']}"
+    assert "Roll the set" in browser.get(f"{page}/").text
     assert browser.post(f"{page}/roll-set/", {"confirmed": "1"}).status_code == 302
     for _ in range(2):
         crash(harness, firewall.resource)

@@ -17,6 +17,8 @@ from tests.support.objects import (
     secret,
 )
 
+pytestmark = pytest.mark.least_rbac("NamespaceInjection")
+
 INJECTION = ObjectType("controlplane.internal/v1", "NamespaceInjection")
 KNATIVE_BROKER = ObjectType("eventing.knative.dev/v1", "Broker")
 INGRESS, FILTER = "eventing-broker-ingress", "eventing-broker-filter"

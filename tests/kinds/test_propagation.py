@@ -5,6 +5,8 @@ from reconcilers import ObjectType
 from reconcilers.testing import eventually
 from tests.support.objects import CONFIG_MAP, config_map, encoded, make, reasons_of, refused_fields
 
+pytestmark = pytest.mark.least_rbac("ConfigMapPropagation")
+
 PROPAGATION = ObjectType("configs.internal.knative.dev/v1alpha1", "ConfigMapPropagation")
 ROLE = "knative.dev/config-propagation"
 COPY = "eventing-logging"

@@ -24,6 +24,8 @@ from tests.support.objects import (
     workload,
 )
 
+pytestmark = pytest.mark.least_rbac("RestartTrigger")
+
 TRIGGER = ObjectType("controlplane.internal/v1", "RestartTrigger")
 WEB = [{"kind": "Deployment", "name": "web"}]
 _numbers = itertools.count()
@@ -214,6 +216,7 @@ def test_max_concurrent_holds_the_next_target_until_the_first_has_rolled(harness
     assert (restarts(harness), restarts(harness, "second")) == (1, 1)
 
 
+@pytest.mark.least_rbac("RestartTrigger", "Bundle")
 def test_a_bundles_workload_is_restarted_without_a_fight(harness):
     app = harness.until_ready(harness.apply(bundle(workload("web"), secret("key", password="one"))))
     harness.until_ready(harness.apply(trigger()))

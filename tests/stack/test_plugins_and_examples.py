@@ -2,9 +2,10 @@ import os
 import subprocess
 import sys
 
+from controlplane.kinds.registry import installed
 from reconcilers.testing import eventually
-from tests.support.objects import EXAMPLES
-from tests.support.stack import RunningStack, clean_environment
+from tests.support.objects import EXAMPLES, example
+from tests.support.stack import RunningStack, clean_environment, run_command
 
 WEBSITE = "/clusters/sandbox/apis/example.com/v1/namespaces/default/websites/home"
 
@@ -45,13 +46,16 @@ def test_a_plug_in_is_served_and_tested_and_its_loss_leaves_the_children(tmp_pat
         assert stack.live("deployment", "home")
 
 
-def test_every_example_becomes_ready(stack):
-    files = sorted(EXAMPLES.glob("*.yaml"))
-    body = "\n---\n".join(path.read_text() for path in files if path.stem != "broker")
-    saved = stack.call("POST", "/clusters/sandbox/apply", data=body.encode())["items"]
-    assert len(saved) == len(files)
-    for item in saved:
-        place = f"/namespaces/{item['namespace']}" if item["namespace"] else ""
-        stack.await_ready(f"/clusters/sandbox/apis/{item['apiVersion']}{place}/{item['kind'].lower()}s/{item['name']}")
-    copy = eventually(lambda: stack.live("configmap", "eventing-config-logging", "-n", "tenant-a"))
-    assert copy["data"] == {"level": "info"}
+def test_the_demo_loads_every_example_and_each_becomes_ready(tmp_path):
+    documents = [document for path in EXAMPLES.glob("*.yaml") for document in example(path.stem)]
+    assert {document["kind"] for document in documents} == {
+        one.parent.name for one in installed().all() if not one.parent.internal
+    }
+    with RunningStack(tmp_path / "stack", "--demo") as stack:
+        for document in documents:
+            metadata, kind = document["metadata"], installed().by_name(document["kind"]).parent
+            place = f"/namespaces/{metadata.get('namespace', 'default')}" if kind.namespaced else ""
+            stack.await_ready(f"/clusters/sandbox/apis/{kind.api_version}{place}/{kind.plural}/{metadata['name']}")
+        copy = eventually(lambda: stack.live("configmap", "eventing-config-logging", "-n", "tenant-a"))
+        assert copy["data"] == {"level": "info"}
+    assert "sandbox only" in run_command("up", "--demo", "--kubeconfig", tmp_path / "any").stderr

@@ -15,6 +15,7 @@ class Seen:
     method: str
     path: str
     user: str | None
+    has_token: bool
 
     @property
     def is_watch(self):
@@ -72,7 +73,10 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def forward(self):
-        proxy, request = self.server, Seen(self.command, self.path, self.headers.get("Impersonate-User"))
+        proxy, request = (
+            self.server,
+            Seen(self.command, self.path, self.headers.get("Impersonate-User"), "Authorization" in self.headers),
+        )
         epoch = proxy.epoch
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if proxy.closed.is_set():

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import requests
@@ -12,7 +13,14 @@ import requests
 from controlplane.stack.home import free_port
 from reconcilers.testing import eventually
 
-_REPLACES_A_PART = ("DATABASE_URL", "REDIS_URL", "CONTROLPLANE_SECRET_KEY", "CONTROLPLANE_ENCRYPTION_KEYS")
+_REPLACES_A_PART = (
+    "DATABASE_URL",
+    "REDIS_URL",
+    "CONTROLPLANE_SECRET_KEY",
+    "CONTROLPLANE_ENCRYPTION_KEYS",
+    "CONTROLPLANE_URL",
+    "CONTROLPLANE_CA_FILE",
+)
 # CI also points these tests at an installed wheel.
 COMMAND = [os.environ.get("CONTROLPLANE_TEST_PYTHON", sys.executable), "-P", "-m", "controlplane"]
 
@@ -37,6 +45,7 @@ class RunningStack:
     def __init__(self, directory, *options, **variables):
         self.directory, self.port = directory, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        self.secure_url = f"https://127.0.0.1:{self.port + 1}"
         self.options, self.variables = options, variables
         self.output = directory.with_suffix(".out")
 
@@ -62,14 +71,37 @@ class RunningStack:
     def pids(self):
         return {path.stem: int(path.read_text()) for path in (self.directory / "run").glob("*.pid")}
 
-    def kill(self, name):
+    def kill(self, name, how=signal.SIGKILL):
         """Returns once the launcher has started another."""
         before = self.pids()[name]
-        os.kill(before, signal.SIGKILL)
+        os.kill(before, how)
         eventually(lambda: self.pids()[name] != before)
 
+    @contextmanager
+    def frozen(self, name):
+        os.kill(pid := self.pids()[name], signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    @property
+    def token(self):
+        return (self.directory / "token").read_text()
+
+    @property
+    def settings(self):
+        return json.loads((self.directory / "run/settings.json").read_text())
+
+    def signed_in(self):
+        session, login = requests.Session(), f"{self.url}/admin/login/"
+        session.get(login)
+        form = {"username": "admin", "password": (self.directory / "password").read_text()}
+        session.post(login, form | {"csrfmiddlewaretoken": session.cookies["controlplane_csrf"]})
+        return session
+
     def request(self, method, path, **options):
-        headers = {"Authorization": f"Bearer {(self.directory / 'token').read_text()}"} | options.pop("headers", {})
+        headers = {"Authorization": f"Bearer {self.token}"} | options.pop("headers", {})
         return requests.request(method, self.url + path, headers=headers, timeout=60, **options)
 
     def call(self, method, path, **options):
@@ -94,14 +126,18 @@ class RunningStack:
 
         return eventually(ready, 90)
 
-    def kubectl(self, *arguments, check=True, text=None):
+    def kubectl_command(self, *arguments):
         folder = self.directory
-        command = [
+        return [
             folder / "bin/kubectl",
             f"--kubeconfig={folder}/kubeconfig",
             f"--cache-dir={folder}/kubectl",
+            *arguments,
         ]
-        result = subprocess.run([*command, *arguments], input=text, capture_output=True, text=True, timeout=120)
+
+    def kubectl(self, *arguments, check=True, text=None, **variables):
+        command, environment = self.kubectl_command(*arguments), os.environ | variables
+        result = subprocess.run(command, input=text, env=environment, capture_output=True, text=True, timeout=120)
         assert not (check and result.returncode), result.stderr
         return result
 

@@ -22,6 +22,7 @@ class Migration(migrations.Migration):
                 ("encrypted_credentials", models.TextField()),
                 ("endpoint_version", models.PositiveIntegerField(default=0)),
                 ("identity", models.TextField(blank=True, help_text="The uid of the kube-system namespace.")),
+                ("paused", models.TextField(blank=True, help_text="Why nothing may be written to it.")),
                 (
                     "health",
                     models.CharField(

@@ -41,6 +41,20 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Pulse",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("role", models.TextField()),
+                ("host", models.TextField()),
+                ("time", models.DateTimeField()),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(models.F("role"), models.F("host"), name="one_pulse_per_role_and_host")
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Run",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -52,6 +66,8 @@ class Migration(migrations.Migration):
                 ("name", models.TextField()),
                 ("time", models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), db_index=True)),
                 ("generation", models.PositiveBigIntegerField()),
+                ("log_id", models.TextField(help_text="The value of `run` in its log lines.")),
+                ("found_drift", models.BooleanField()),
                 ("triggers", django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), size=None)),
                 ("outcome", models.TextField()),
                 ("message", models.TextField(blank=True)),
@@ -61,6 +77,20 @@ class Migration(migrations.Migration):
             ],
             options={
                 "indexes": [models.Index(fields=["resource_uid", "-time"], name="run_by_resource")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Tally",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField()),
+                ("labels", controlplane.db.JsonField()),
+                ("value", models.FloatField()),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(models.F("name"), models.F("labels"), name="one_tally_per_series")
+                ],
             },
         ),
         migrations.CreateModel(

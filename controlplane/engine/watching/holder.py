@@ -99,7 +99,7 @@ class WatchHolder:
     def _follow(self, watch: Watch) -> None:
         stop = threading.Event()
         # A client of its own, so that a dead connection is this watch's problem alone.
-        client = ClusterClient(watch.cluster.endpoint)
+        client = ClusterClient(watch.cluster.endpoint, watch.cluster.name)
         recorder = InterestRecorder(watch, stop) if watch.everything else ChildRecorder(watch, stop)
         selector = "" if watch.everything else ownership.selector()
         follower = Follower(client, watch.type, recorder, settings.WATCH_SECONDS, selector)

@@ -17,6 +17,17 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Change",
+            fields=[
+                ("version", models.PositiveBigIntegerField(primary_key=True, serialize=False)),
+                ("time", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("type", models.TextField()),
+                ("resource_uid", models.UUIDField(db_index=True)),
+                ("revision", models.PositiveBigIntegerField()),
+                ("row", controlplane.db.JsonField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Installation",
             fields=[
                 ("id", models.PositiveSmallIntegerField(default=1, primary_key=True, serialize=False)),
@@ -146,6 +157,7 @@ class Migration(migrations.Migration):
                 ),
                 ("generation", models.PositiveBigIntegerField()),
                 ("content", controlplane.db.JsonField()),
+                ("diff", controlplane.db.JsonField(default=list)),
                 ("author", models.TextField()),
                 ("channel", models.TextField()),
                 ("message", models.TextField(blank=True)),
@@ -222,7 +234,6 @@ class Migration(migrations.Migration):
                 name="work_owed",
             ),
         ),
-        migrations.RunSQL("CREATE SEQUENCE store_resource_version", "DROP SEQUENCE store_resource_version"),
         migrations.RunSQL(
             [
                 """CREATE FUNCTION store_refuse_update() RETURNS trigger LANGUAGE plpgsql
@@ -231,5 +242,37 @@ class Migration(migrations.Migration):
                    FOR EACH ROW EXECUTE FUNCTION store_refuse_update()""",
             ],
             "DROP FUNCTION store_refuse_update CASCADE",
+        ),
+        # Deferred, so that the lock is held from the COMMIT to its end and never while a client is thinking.
+        migrations.RunSQL(
+            [
+                """CREATE FUNCTION store_record_change() RETURNS trigger LANGUAGE plpgsql AS $$
+                   DECLARE
+                       latest store_resource;
+                       next_version bigint;
+                   BEGIN
+                       IF TG_OP = 'DELETE' THEN latest := OLD; ELSE latest := NEW; END IF;
+                       PERFORM pg_advisory_xact_lock(1717921124);
+                       SELECT coalesce(max(version), 0) + 1 INTO next_version FROM store_change;
+                       INSERT INTO store_change (version, type, resource_uid, revision, "row") VALUES (
+                           next_version,
+                           CASE TG_OP WHEN 'INSERT' THEN 'ADDED' WHEN 'UPDATE' THEN 'MODIFIED' ELSE 'DELETED' END,
+                           latest.uid, latest.revision,
+                           jsonb_build_object(
+                               'cluster', (SELECT name FROM clusters_cluster WHERE id = latest.cluster_id),
+                               'group', latest.group, 'version', latest.version, 'kind', latest.kind,
+                               'namespace', latest.namespace, 'name', latest.name,
+                               'labels', latest.labels, 'former_labels', OLD.labels,
+                               'finalizers', latest.finalizers, 'status', latest.status, 'state', latest.state,
+                               'generation', latest.generation,
+                               'created_at', latest.created_at, 'deleted_at', latest.deleted_at));
+                       UPDATE store_resource SET resource_version = next_version WHERE uid = latest.uid;
+                       RETURN NULL;
+                   END $$""",
+                """CREATE CONSTRAINT TRIGGER changes_are_fed
+                   AFTER INSERT OR DELETE OR UPDATE OF status, revision ON store_resource
+                   DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION store_record_change()""",
+            ],
+            "DROP FUNCTION store_record_change CASCADE",
         ),
     ]

@@ -4,6 +4,7 @@ from celery.signals import worker_shutdown
 
 from controlplane.celery_app import WATCH_QUEUE, run_worker
 from controlplane.commands import ConfiguredCommand
+from controlplane.engine import vitals
 from controlplane.engine.watching.holder import WatchHolder
 
 
@@ -15,4 +16,5 @@ class Command(ConfiguredCommand):
         holder = WatchHolder()
         holder.start()
         worker_shutdown.connect(lambda **signal_arguments: holder.stop(), weak=False)
+        vitals.keep_reporting("watch")
         run_worker(WATCH_QUEUE, threads=2)

@@ -1,15 +1,18 @@
 import secrets
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.core.management.base import CommandParser
+from django.utils import timezone
 
 from controlplane.accounts.models import Token
+from controlplane.administration import tokens
 from controlplane.commands import ConfiguredCommand
 from controlplane.stack.home import Home
-from controlplane.store.installation import identity
+from controlplane.store.revisions import OPERATOR
 
 
 class Command(ConfiguredCommand):
@@ -22,12 +25,11 @@ class Command(ConfiguredCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         home = Home(options["dir"])
-        call_command("migrate", verbosity=0, skip_checks=True)
-        # Fails here, with a clear message, if this folder's key is not the database's.
-        identity()
+        call_command("upgrade")
         user = self._admin(home)
-        if not Token.find(home.read("token").strip()):
-            home.write("token", Token.issue(user, "controlplane up"))
+        token = Token.find(home.read("token").strip())
+        if token is None or token.expires_at < timezone.now() + timedelta(days=90):
+            home.write("token", tokens.issue(OPERATOR, user, tokens.TokenSpec(name="controlplane up", days=366))[1])
         call_command("register_cluster", options["cluster"], f"--kubeconfig={options['kubeconfig']}")
 
     def _admin(self, home: Home) -> User:

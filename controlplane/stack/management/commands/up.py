@@ -9,7 +9,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from controlplane.stack.errors import StackError
 from controlplane.stack.home import LOOPBACK, default_directory
-from controlplane.stack.launcher import Stack, require_free_port
+from controlplane.stack.launcher import Stack, require_free_ports
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -20,28 +20,33 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--dir", type=Path, default=default_directory(), help="default: %(default)s")
-        parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
+        parser.add_argument("--port", type=int, default=8000, help="HTTP, and HTTPS on the next; default: %(default)s")
+        parser.add_argument("--demo", action="store_true", help="load the examples into the sandbox")
         parser.add_argument("--kubeconfig", type=Path, metavar="FILE", help="manage this cluster, not a sandbox")
 
     def handle(self, *args: Any, **options: Any) -> None:
+        if options["demo"] and options["kubeconfig"]:
+            raise CommandError("--demo is for the sandbox only, so it cannot go with --kubeconfig.")
         for number in STOP_SIGNALS:
             # nohup's choice stands; a shell's `&` also ignores SIGINT, which should still stop us.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.default_int_handler)
         try:
-            self._run(Stack(options["dir"], os.environ, options["kubeconfig"]), options["port"])
+            self._run(Stack(options["dir"], os.environ, options["kubeconfig"], options["port"]), options["demo"])
         except StackError as error:
             raise CommandError(error) from None
         except KeyboardInterrupt:
             self._say("Stopped.")
 
-    def _run(self, stack: Stack, port: int) -> None:
+    def _run(self, stack: Stack, with_demo: bool) -> None:
         try:
-            require_free_port(port)
+            require_free_ports(stack.port)
             self._say(f"Starting in {stack.home.path} ...")
             stack.start_servers()
-            stack.start_product(port)
-            self._say(_welcome(stack, port))
+            stack.start_product()
+            if with_demo:
+                stack.supervisor.run(stack.command("load_examples"))
+            self._say(_welcome(stack))
             while True:
                 stack.supervisor.restart_dead()
                 time.sleep(0.2)
@@ -56,11 +61,11 @@ class Command(BaseCommand):
         self.stdout.flush()
 
 
-def _welcome(stack: Stack, port: int) -> str:
+def _welcome(stack: Stack) -> str:
     folder = stack.home.path
     password = stack.home.read("password").strip()
     rows = {
-        "URL": f"http://{LOOPBACK}:{port}/",
+        "URL": f"http://{LOOPBACK}:{stack.port}/ (HTTPS on {stack.port + 1})",
         "Login": f"admin / {password}" if password else "admin, with the password that you set",
         "API token": str(folder / "token"),
         "Cluster": stack.cluster_name,
@@ -69,5 +74,8 @@ def _welcome(stack: Stack, port: int) -> str:
     if stack.sandbox:
         rows["Cluster"] += " (a real API server without nodes; a simulator reports its pods ready)"
         rows["kubectl"] = shlex.join([str(folder / "bin/kubectl"), "--kubeconfig", str(folder / "kubeconfig")])
+    rows["Contexts"] = (
+        "sandbox is the cluster; " if stack.sandbox else ""
+    ) + f"controlplane is our API (in {folder / 'kubeconfig'})"
     lines = [f"  {name + ':':<11}{value}" for name, value in rows.items()]
     return "\n".join(["controlplane is ready.", *lines, "Press Ctrl-C to stop."])

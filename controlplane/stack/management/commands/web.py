@@ -4,6 +4,7 @@ from django.core.management.base import CommandParser
 from django.core.wsgi import get_wsgi_application
 from gunicorn.app.base import BaseApplication
 
+from controlplane import lifecycle
 from controlplane.commands import ConfiguredCommand
 
 
@@ -26,15 +27,23 @@ class Command(ConfiguredCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--bind", default="127.0.0.1:8000", metavar="HOST:PORT")
         parser.add_argument("--processes", type=int, default=1)
+        parser.add_argument("--certificate", metavar="FILE", help="serve HTTPS with this PEM file")
+        parser.add_argument("--key", metavar="FILE")
 
     def handle(self, *args: Any, **options: Any) -> None:
         server = {
             "bind": options["bind"],
             "workers": options["processes"],
             "worker_class": "gthread",
-            "threads": 16,
+            # They start on demand. An open watch has one, and no database connection.
+            "threads": lifecycle.MOST_WATCHES + 32,
+            "worker_connections": 2 * lifecycle.MOST_WATCHES + 1000,
+            "certfile": options["certificate"],
+            "keyfile": options["key"],
+            "post_worker_init": lambda worker: setattr(lifecycle, "is_serving", lambda: worker.alive),
             "keepalive": 75,
-            "graceful_timeout": 5,
+            "loglevel": "warning",
+            "graceful_timeout": 8,
             "control_socket_disable": True,
         }
         _Server(server).run()

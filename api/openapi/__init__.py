@@ -1,0 +1,1 @@
+"""OpenAPI 3.0, made from the routes and from each kind's models."""

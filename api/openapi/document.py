@@ -1,0 +1,135 @@
+"""The documents: one per group version for kubectl, and one of everything for people."""
+
+import re
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from api import manifests, patches, resources, routes
+from api.base import View
+from api.openapi import schemas
+from controlplane.documents.values import Object
+from controlplane.kinds.json_schema import schema_of
+from controlplane.kinds.registry import AnyProvider, installed
+
+_METHODS = ("get", "post", "put", "patch", "delete")
+_TEXT, _FLAG, _NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": "integer", "minimum": 0}
+_PARAMETERS: dict[str, tuple[Object, str]] = {
+    "allowWatchBookmarks": (_FLAG, "Send BOOKMARK events."),
+    "confirm": (_TEXT, "The cluster's name again, to point it elsewhere or remove it while it has resources."),
+    "continue": (_TEXT, "The token that the previous page gave."),
+    "dryRun": (_TEXT | {"enum": ["All"]}, "Check and answer, but store nothing."),
+    "entry": (_TEXT | {"enum": ["revision", "run", "event"]}, "Only this kind of entry."),
+    "fieldSelector": (_TEXT, "Such as metadata.name=web."),
+    "fieldValidation": (_TEXT, "Unknown fields are refused whatever it says."),
+    "id": (_NUMBER, "As in metadata.id."),
+    "includeObject": (_TEXT, "For a Table: Object puts whole resources in its rows."),
+    "kinds": (_TEXT, "Separated by commas. By default those in use, or all."),
+    "labelSelector": (_TEXT, "Such as team=web,tier in (a,b)."),
+    "limit": (_NUMBER, "The most items on a page."),
+    "message": (_TEXT, "Why, for the history."),
+    "resourceVersion": (_TEXT, "Watch from this version. One that is too old gives 410."),
+    "sendInitialEvents": (_FLAG, "Start the watch with what exists, then a bookmark."),
+    "timeoutSeconds": (_NUMBER, "End the watch after this long; at most 1800."),
+    "watch": (_FLAG, "Stream changes as lines of JSON."),
+}
+_EXAMPLES = {"cluster": "sandbox", "namespace": "default", "name": "example"}
+
+
+def _parameter(name: str, place: str) -> Object:
+    schema, description = _PARAMETERS.get(name, (_TEXT, ""))
+    example = {"example": _EXAMPLES[name]} if place == "path" and name in _EXAMPLES else {}
+    return {
+        "name": name,
+        "in": place,
+        "required": place == "path",
+        "description": description,
+        "schema": schema,
+        **example,
+    }
+
+
+def _reference(provider: AnyProvider | None) -> Object:
+    return {"$ref": f"#/components/schemas/{schemas.name_of(provider.parent)}"} if provider else {"type": "object"}
+
+
+def _body(body: Any, provider: AnyProvider | None) -> Object:
+    if body == "manifests":
+        return {"application/yaml": {"schema": _TEXT}, "application/json": {"schema": {"type": "object"}}}
+    if body == "patch":
+        others = {
+            patches.JSON: {"schema": {"type": "array", "items": {"type": "object"}}},
+            patches.APPLY: {"schema": _reference(provider)},
+        }
+        return {patches.MERGE: {"schema": {"type": "object"}}} | (others if provider else {})
+    if body == "resource" and provider:
+        kind = provider.parent
+        example = {
+            "apiVersion": kind.api_version,
+            "kind": kind.name,
+            "metadata": {"name": _EXAMPLES["name"]},
+            "spec": provider.example or {},
+        }
+        return {"application/json": {"schema": _reference(provider), "example": example}}
+    return {"application/json": {"schema": schema_of(body)}}
+
+
+def _operation(view: type[View], method: str, provider: AnyProvider | None) -> Object:
+    is_resource = provider and (view is resources.Item or (view is resources.Collection and method == "post"))
+    names = list(view.read_parameters if method == "get" else view.write_parameters)
+    names += ["timeoutSeconds"] if "watch" in names else ["fieldValidation"] if is_resource and method != "get" else []
+    operation: Object = {
+        "summary": getattr(view, method).__doc__,
+        "tags": [provider.parent.name if provider else "General"],
+        "parameters": [_parameter(name, "query") for name in names],
+        "responses": {
+            "200": {
+                "description": "Done; 201 if something was created.",
+                "content": {"application/json": {"schema": _reference(provider if is_resource else None)}},
+            },
+            "default": {"description": "Refused.", "content": {"application/json": {"schema": schemas.STATUS}}},
+        },
+    }
+    if method in view.bodies:
+        operation["requestBody"] = {"content": _body(view.bodies[method], provider)}
+    if provider and view in (resources.Item, resources.Collection):
+        operation["x-kubernetes-group-version-kind"] = schemas.identity_of(provider.parent)
+    return operation
+
+
+def _path(
+    route: str, view: type[View], provider: AnyProvider | None, methods: Sequence[str] = _METHODS
+) -> tuple[str, Object]:
+    path = re.sub(r"<(?:int:)?(\w+)>", r"{\1}", route)
+    operations = {method: _operation(view, method, provider) for method in methods if hasattr(view, method)}
+    return path, {"parameters": [_parameter(name, "path") for name in re.findall(r"{(\w+)}", path)], **operations}
+
+
+def _paths_of(provider: AnyProvider, prefix: str) -> Iterator[tuple[str, Object]]:
+    kind = provider.parent
+    root = f"{prefix}/apis/{kind.api_version}"
+    if kind.namespaced:
+        yield _path(f"{root}/{kind.plural}", resources.Collection, provider, ["get"])
+        root += "/namespaces/<namespace>"
+    for rest, view in routes.OF_A_KIND.items():
+        if view is not manifests.Objects or kind.takes_manifests:
+            yield _path(f"{root}/{kind.plural}{rest}", view, provider)
+
+
+def of_kinds(providers: Sequence[AnyProvider], prefix: str = "") -> Object:
+    return {
+        "openapi": "3.0.3",
+        "info": {"title": "controlplane", "version": version("controlplane")},
+        "security": [{"bearer": []}],
+        "paths": dict(path for provider in providers for path in _paths_of(provider, prefix)),
+        "components": {
+            "schemas": {schemas.name_of(provider.parent): schemas.of_kind(provider.parent) for provider in providers},
+            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def of_everything() -> Object:
+    document = of_kinds(installed().all(), "/clusters/<cluster>")
+    general = dict(_path(f"/{route}", view, None) for route, view in routes.GENERAL.items())
+    return document | {"paths": general | document["paths"]}

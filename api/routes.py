@@ -1,0 +1,38 @@
+"""The routes that the URLs and the OpenAPI document are both made from."""
+
+from api import accounts, actions, clusters, history, manifests, metrics, resources
+from api.base import View
+
+# Below a kind's plural.
+OF_A_KIND: dict[str, type[View]] = {
+    "": resources.Collection,
+    "/<name>": resources.Item,
+    "/<name>/revisions": history.Revisions,
+    "/<name>/runs": history.Runs,
+    "/<name>/events": history.Events,
+    "/<name>/children": history.Children,
+    "/<name>/plan": manifests.StoredPlan,
+    "/<name>/objects": manifests.Objects,
+    "/<name>/rollback": actions.Rollback,
+    "/<name>/restore": actions.Restore,
+    "/<name>/pause": actions.Pause,
+    "/<name>/resume": actions.Resume,
+    "/<name>/reconcile": actions.Reconcile,
+    "/<name>/abandon": actions.Abandon,
+}
+
+GENERAL: dict[str, type[View]] = {
+    "clusters": clusters.Clusters,
+    "clusters/<cluster>": clusters.OneCluster,
+    "clusters/<cluster>/check": clusters.Check,
+    "clusters/<cluster>/pause": clusters.Pause,
+    "clusters/<cluster>/resume": clusters.Resume,
+    "clusters/<cluster>/apply": manifests.Apply,
+    "clusters/<cluster>/plan": manifests.Plan,
+    "history": history.Everything,
+    "grants": accounts.Grants,
+    "grants/<int:id>": accounts.OneGrant,
+    "tokens": accounts.Tokens,
+    "tokens/<int:id>": accounts.OneToken,
+    "metrics": metrics.Metrics,
+}

@@ -1,0 +1,143 @@
+"""One open watch: a thread that follows the shared change feed and holds no database connection."""
+
+import select
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+from django.db import OperationalError
+from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
+
+from api.base import ALL_CLUSTERS, View
+from api.presentation import Presentation
+from controlplane import lifecycle
+from controlplane.accounts.access import Access, Scope
+from controlplane.accounts.models import Role, Token
+from controlplane.db import release_connection, snapshot
+from controlplane.documents.values import Object
+from controlplane.kinds.declarations import Kind
+from controlplane.store import feed
+from controlplane.store.errors import Expired, Refusal, TooManyRequests, Unauthorized, Unavailable
+from controlplane.store.filters import Selection
+from controlplane.store.models import Change, Resource
+
+LONGEST_SECONDS = 1800
+BOOKMARK_SECONDS = 30
+# How long a revoked token may go on: before an event is sent, and while there is none to send.
+BUSY_CHECK_SECONDS = 0.5
+IDLE_CHECK_SECONDS = 5
+
+_places = threading.Semaphore(lifecycle.MOST_WATCHES)
+
+
+def _line(event_type: str, content: Object) -> bytes:
+    return orjson.dumps({"type": event_type, "object": content}, option=orjson.OPT_APPEND_NEWLINE)
+
+
+class Watch:
+    def __init__(self, view: View, kind: Kind[Any, Any], selection: Selection, presentation: Presentation) -> None:
+        self._view = view
+        self._kind = kind
+        self._selection = selection
+        self._presentation = presentation
+        self._access, self._checked_at = view.author.access, time.monotonic()
+        self._until = time.monotonic() + min(view.number("timeoutSeconds") or LONGEST_SECONDS, LONGEST_SECONDS)
+        self._version = view.number("resourceVersion")
+        self._place = {"group": kind.group, "kind": kind.name} | {
+            part: view.kwargs[part]
+            for part in ("cluster", "namespace")
+            if view.kwargs.get(part, ALL_CLUSTERS) != ALL_CLUSTERS
+        }
+
+    def respond(self, rows: QuerySet[Resource]) -> StreamingHttpResponse:
+        self._rows = rows
+        if not _places.acquire(blocking=False):
+            raise TooManyRequests(f"This process already serves {lifecycle.MOST_WATCHES} watches.")
+        # Django calls `close` when the response ends, even if it never began.
+        return StreamingHttpResponse(self, content_type="application/json", headers={"X-Accel-Buffering": "no"})
+
+    def close(self) -> None:
+        _places.release()
+
+    def __iter__(self) -> Iterator[bytes]:
+        """As in Kubernetes, a failure after the request was accepted is an event."""
+        try:
+            yield self._released(self._start())
+            yield from self._follow()
+        except (Expired, Unauthorized) as refusal:
+            yield self._last_words(refusal)
+        except OperationalError:
+            yield self._last_words(Unavailable("The database is unavailable; watch again."))
+
+    def _last_words(self, refusal: Refusal) -> bytes:
+        return self._released([_line("ERROR", refusal.as_status())])
+
+    def _released(self, lines: list[bytes]) -> bytes:
+        """A client that reads slowly must not keep a connection from the pool."""
+        release_connection()
+        return b"".join(lines)
+
+    def _start(self) -> list[bytes]:
+        view = self._view
+        wants_present = view.flag("sendInitialEvents") if view.parameter("sendInitialEvents") else not self._version
+        if self._version and not wants_present:
+            feed.require_known(self._version)
+            return []
+        with snapshot():
+            self._version, present = feed.latest_version(), list(self._rows) if wants_present else []
+        lines = [_line("ADDED", self._presentation.one(resource)) for resource in present]
+        return (
+            [*lines, self._bookmark({"k8s.io/initial-events-end": "true"})] if view.flag("sendInitialEvents") else lines
+        )
+
+    def _follow(self) -> Iterator[bytes]:
+        bookmark_at = time.monotonic() + BOOKMARK_SECONDS
+        while (left := self._until - time.monotonic()) > 0 and lifecycle.is_serving() and not self._has_hung_up():
+            self._check_token(IDLE_CHECK_SECONDS)
+            for change in feed.tail.after(self._version, min(left, 1)):
+                self._version = change.version
+                if event_type := self._event_type(change):
+                    yield self._released([_line(event_type, self._presentation.one(feed.resource_after(change)))])
+            if self._view.flag("allowWatchBookmarks") and time.monotonic() > min(bookmark_at, self._until):
+                bookmark_at = time.monotonic() + BOOKMARK_SECONDS
+                yield self._bookmark({})
+
+    def _event_type(self, change: Change) -> str | None:
+        """What the change looks like from inside the selection, if anything."""
+        row = change.row
+        if any(row.get(part) != name for part, name in self._place.items()):
+            return None
+        was = change.type != "ADDED" and self._selection.holds(row["former_labels"], row)
+        is_now = change.type != "DELETED" and self._selection.holds(row["labels"], row)
+        if not (was or is_now):
+            return None
+        self._check_token(BUSY_CHECK_SECONDS)
+        if not self._access.allows(Scope(Role.VIEW, row["cluster"], row["namespace"], row["kind"])):
+            return None
+        return "MODIFIED" if was and is_now else "ADDED" if is_now else "DELETED"
+
+    def _check_token(self, every_seconds: float) -> None:
+        if time.monotonic() - self._checked_at < every_seconds:
+            return
+        token = Token.objects.valid().filter(pk=self._view.token.pk).first()
+        if token is None:
+            raise Unauthorized("The token has expired or was revoked.")
+        if set(Access.of(token.user, token).scopes) != set(self._access.scopes):
+            raise Expired("The user's grants have changed; list again and watch from there.")
+        self._checked_at = time.monotonic()
+        release_connection()
+
+    def _bookmark(self, annotations: dict[str, str]) -> bytes:
+        metadata = {"resourceVersion": str(self._version), "annotations": annotations}
+        return _line("BOOKMARK", {"apiVersion": self._kind.api_version, "kind": self._kind.name, "metadata": metadata})
+
+    def _has_hung_up(self) -> bool:
+        """A client sends nothing during a watch, so anything to read is its goodbye."""
+        if (connection := self._view.request.META.get("gunicorn.socket")) is None:
+            return False
+        poller = select.poll()
+        poller.register(connection, select.POLLIN)
+        return bool(poller.poll(0))

@@ -1,0 +1,102 @@
+"""What one person may see and do. Every route and page asks here."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from django.contrib.auth.models import User
+from django.db.models import Q, QuerySet
+
+from controlplane.accounts.models import Grant, Role, Scoped, Token
+from controlplane.clusters.models import Cluster
+from controlplane.kinds.registry import installed
+
+_PLACE = ("cluster", "namespace", "kind")
+
+
+def _confined_kinds() -> list[str]:
+    return [provider.parent.name for provider in installed().all() if provider.is_confined]
+
+
+@dataclass(frozen=True)
+class Scope:
+    role: str
+    cluster: str = ""
+    namespace: str = ""
+    kind: str = ""
+    trusted: bool = False
+
+    @classmethod
+    def of(cls, row: Scoped) -> Self:
+        return cls(row.role, row.cluster.name if row.cluster else "", row.namespace, row.kind, row.trusted)
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether its holder may run pods wherever it holds."""
+        return self.trusted or not self.namespace
+
+    def includes(self, other: "Scope") -> bool:
+        return (
+            Role.values.index(self.role) >= Role.values.index(other.role)
+            and all(getattr(self, part) in ("", getattr(other, part)) for part in _PLACE)
+            # A kind whose children reach further takes a cluster-wide grant.
+            and (not (self.namespace and other.kind) or other.kind in _confined_kinds())
+            and (self.is_trusted or not other.trusted)
+        )
+
+    def within(self, limit: "Scope") -> "Scope | None":
+        places = [{getattr(self, part), getattr(limit, part)} - {""} for part in _PLACE]
+        if any(len(names) > 1 for names in places):
+            return None
+        cluster, namespace, kind = ("".join(names) for names in places)
+        role = min(self.role, limit.role, key=Role.values.index)
+        return Scope(role, cluster, namespace, kind, self.is_trusted and limit.is_trusted)
+
+    def as_filter(self, cluster_field: str) -> Q:
+        named = {cluster_field: self.cluster, "namespace": self.namespace, "kind": self.kind}
+        matches = ~Q(pk=None) & Q(**{field: name for field, name in named.items() if name})
+        return matches & Q(kind__in=_confined_kinds()) if self.namespace else matches
+
+
+EVERYWHERE = Scope(Role.ADMIN)
+
+
+@dataclass(frozen=True)
+class Access:
+    scopes: tuple[Scope, ...]
+    is_superuser: bool = False
+
+    @classmethod
+    def of(cls, user: User, token: Token | None = None) -> Self:
+        scopes = [EVERYWHERE]
+        if not user.is_superuser:
+            grants = Grant.objects.filter(Q(user=user) | Q(group__user=user)).select_related("cluster")
+            scopes = list(map(Scope.of, grants))
+        limit = Scope.of(token) if token else EVERYWHERE
+        narrowed = (scope.within(limit) for scope in scopes)
+        return cls(tuple(filter(None, narrowed)), user.is_superuser and limit.includes(EVERYWHERE))
+
+    def allows(self, wanted: Scope) -> bool:
+        return any(scope.includes(wanted) for scope in self.scopes)
+
+    def has_role(self, role: Role) -> bool:
+        """Anywhere at all."""
+        return any(Role.values.index(scope.role) >= Role.values.index(role) for scope in self.scopes)
+
+    def resources(self) -> Q:
+        return self._visible("cluster__name")
+
+    def records(self) -> Q:
+        """Revisions, runs and events. Those of clusters, grants and tokens have no group, and are for superusers."""
+        return self._visible("cluster") & (Q() if self.is_superuser else ~Q(group=""))
+
+    def clusters(self) -> QuerySet[Cluster]:
+        names = {scope.cluster for scope in self.scopes}
+        return Cluster.objects.all() if "" in names else Cluster.objects.filter(name__in=names)
+
+    def _visible(self, cluster_field: str) -> Q:
+        if self.allows(Scope(Role.VIEW)):
+            return Q()
+        return Q(Q(pk__in=[]), *(scope.as_filter(cluster_field) for scope in self.scopes), _connector=Q.OR)
+
+
+SUPERUSER = Access((EVERYWHERE,), is_superuser=True)

@@ -1,0 +1,212 @@
+"""Registering, changing, pausing and removing clusters."""
+
+from dataclasses import replace
+from typing import Any
+
+from django.db import transaction
+from pydantic import Field
+
+from controlplane.accounts.models import Grant, Token
+from controlplane.administration import audit, grants, tokens
+from controlplane.clusters import kubeconfig
+from controlplane.clusters.client import ClusterClient
+from controlplane.clusters.endpoint import Credentials, Endpoint
+from controlplane.clusters.models import Cluster
+from controlplane.db import query
+from controlplane.documents import names
+from controlplane.documents.values import Object, timestamp
+from controlplane.engine import health
+from controlplane.kinds.schema import DnsLabel, Labels, Model
+from controlplane.kinds.signals import FieldError
+from controlplane.store.errors import AlreadyExists, BadRequest, Conflict, Invalid
+from controlplane.store.models import Operation
+from controlplane.store.queue import Trigger
+from controlplane.store.revisions import Author
+from controlplane.store.targets import Target
+from controlplane.store.writes import changes
+
+_REGISTRY_LOCK = 0x636C7573
+_SECRET: Object = {"format": "password"}
+
+
+class ClusterSpec(Model):
+    kubeconfig: str = Field("", json_schema_extra=_SECRET)
+    """A pasted kubeconfig, in place of the fields below. Only its inline values are kept."""
+    context: str = ""
+    """Which context of the kubeconfig; by default the current one."""
+    server: str = Field("", max_length=2000)
+    """Such as https://host:6443."""
+    certificate_authority: str = Field("", json_schema_extra={"format": "pem"})
+    """PEM text. Without it, the system's authorities are trusted."""
+    tls_server_name: str = Field("", pattern=r"^[-.a-zA-Z0-9]*$", max_length=253)
+    """The name in the server's certificate, if it is not the host's."""
+    token: str = Field("", json_schema_extra=_SECRET)
+    """Never shown again. Stored credentials stay unless the server, CA or server name changes."""
+    client_certificate: str = Field("", json_schema_extra=_SECRET)
+    """PEM text, in place of a token."""
+    client_key: str = Field("", json_schema_extra=_SECRET)
+    """PEM text."""
+
+
+class ClusterMetadata(Model):
+    name: DnsLabel
+    labels: Labels = {}
+
+
+class ClusterDocument(Model):
+    api_version: str = audit.API_VERSION
+    kind: str = "Cluster"
+    metadata: ClusterMetadata
+    spec: ClusterSpec
+    status: Any = None
+
+
+def document(cluster: Cluster) -> Object:
+    return {
+        "apiVersion": audit.API_VERSION,
+        "kind": "Cluster",
+        "metadata": {"name": cluster.name, "labels": cluster.labels},
+        "spec": {
+            "server": cluster.server,
+            "certificateAuthority": cluster.certificate_authority,
+            "tlsServerName": cluster.tls_server_name,
+        },
+        "status": {
+            "health": cluster.health,
+            "message": cluster.health_message,
+            "since": timestamp(cluster.health_since),
+            "kubernetesVersion": cluster.kubernetes_version,
+            "credentials": cluster.endpoint.credentials.description,
+            "paused": cluster.paused,
+        },
+    }
+
+
+def _endpoint_from(spec: ClusterSpec, stored: Cluster | None) -> Endpoint:
+    """From what was sent over the network. Stored credentials never go to another server."""
+    credentials = Credentials(spec.token.strip(), spec.client_certificate, spec.client_key)
+    sent = Endpoint(
+        spec.server.strip().rstrip("/"), _lines(spec.certificate_authority), spec.tls_server_name, credentials
+    )
+    try:
+        sent = (
+            kubeconfig.read_upload(spec.kubeconfig, spec.context) if spec.kubeconfig.strip() else kubeconfig.check(sent)
+        )
+    except ValueError as error:
+        raise Invalid(
+            "The cluster", [FieldError("spec.kubeconfig" if spec.kubeconfig else "spec", str(error))]
+        ) from None
+    if stored and sent.credentials == Credentials():
+        before = stored.endpoint
+        if replace(
+            before, certificate_authority=_lines(before.certificate_authority), credentials=Credentials()
+        ) == replace(sent, certificate_authority=_lines(sent.certificate_authority)):
+            return before
+    return sent
+
+
+def _lines(text: str) -> str:
+    """A browser sends line ends of its own."""
+    return "".join(f"{line}\n" for line in text.strip().splitlines())
+
+
+def save(author: Author, sent: ClusterDocument, stored: Cluster | None, confirmation: str) -> Cluster:
+    name = sent.metadata.name
+    if stored and name != stored.name:
+        raise BadRequest("A cluster's name cannot change.")
+    endpoint, labels = _endpoint_from(sent.spec, stored), sent.metadata.labels
+    return register(author, name, endpoint, labels=labels, is_confirmed=confirmation == name, must_be_new=not stored)
+
+
+def register(
+    author: Author,
+    name: str,
+    endpoint: Endpoint,
+    *,
+    labels: dict[str, str] | None = None,
+    is_confirmed: bool = False,
+    must_be_new: bool = False,
+) -> Cluster:
+    """Add a cluster, or give a known one a new endpoint, credentials or labels."""
+    audit.require_superuser(author, "register or change a cluster")
+    try:
+        names.dns_label(name)
+    except ValueError as error:
+        raise Invalid("The cluster", [FieldError("metadata.name", str(error))]) from None
+    reading = health.read_health(ClusterClient(endpoint))
+    with transaction.atomic():
+        query("SELECT pg_advisory_xact_lock(%(key)s)", {"key": _REGISTRY_LOCK})
+        cluster = Cluster.objects.select_for_update(no_key=True).filter(name=name).first() or Cluster(name=name)
+        is_new = cluster.pk is None
+        if must_be_new and not is_new:
+            raise AlreadyExists(f"A cluster is already registered as {name}.")
+        _refuse_twins(name, endpoint, reading)
+        if not is_new and not _is_same_cluster(cluster, endpoint, reading):
+            if cluster.resources.exists() and not is_confirmed:
+                raise Conflict(
+                    f"The cluster {name} has resources, and {endpoint.server} does not look like the cluster that "
+                    f"they were made for. To have them created there, confirm with the cluster's name (confirm={name})."
+                )
+            cluster.identity = ""
+        has_new_credentials = is_new or cluster.endpoint.credentials != endpoint.credentials
+        is_changed = is_new or cluster.endpoint != endpoint or labels not in (None, cluster.labels)
+        if is_new or cluster.endpoint != endpoint:
+            cluster.set_endpoint(endpoint)
+        cluster.labels = cluster.labels if labels is None else labels
+        cluster.save()
+        health.record(cluster, reading)
+        cluster.refresh_from_db()
+        if is_changed:
+            note = f"Credentials: {endpoint.credentials.description}" if has_new_credentials else ""
+            audit.record(author, Operation.CREATE if is_new else Operation.UPDATE, cluster.pk, document(cluster), note)
+    return cluster
+
+
+def set_paused(author: Author, cluster: Cluster, reason: str) -> Cluster:
+    """An empty reason resumes it. Passes that are under way stop before their next write."""
+    audit.require_superuser(author, "pause or resume a cluster")
+    with transaction.atomic():
+        if Cluster.objects.filter(pk=cluster.pk).exclude(paused=reason).update(paused=reason):
+            cluster.refresh_from_db()
+            health.mark_all_in(cluster, Trigger.PAUSE if reason else Trigger.CLUSTER)
+            audit.record(author, Operation.PAUSE if reason else Operation.RESUME, cluster.pk, document(cluster), reason)
+    return cluster
+
+
+def remove(author: Author, cluster: Cluster, is_confirmed: bool) -> None:
+    """Its resources are abandoned, so nothing in the cluster is touched."""
+    audit.require_superuser(author, "remove a cluster")
+    with changes(author, message=f"The cluster {cluster} was removed") as batch:
+        targets = sorted(map(Target.of, cluster.resources.defer("spec", "status")), key=lambda target: target.key)
+        if targets and not is_confirmed:
+            raise Conflict(
+                f"The cluster {cluster} still has {len(targets)} resources. To forget them and leave their objects "
+                f"in the cluster, confirm with the cluster's name (confirm={cluster})."
+            )
+        for target in targets:
+            batch.abandon(target)
+        batch.finish()
+        for grant in Grant.objects.filter(cluster=cluster):
+            grants.withdraw(author, grant.pk)
+        for token in Token.objects.filter(cluster=cluster):
+            tokens.revoke(author, token.user, token.pk)
+        audit.record(author, Operation.DELETE, cluster.pk, document(cluster))
+        # Now, while the feed can still name the cluster.
+        query("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
+        Cluster.objects.filter(pk=cluster.pk).delete()
+
+
+def _refuse_twins(name: str, endpoint: Endpoint, reading: health.Reading) -> None:
+    """Each entry has its own inventory, so two of them could both own one object."""
+    for other in Cluster.objects.exclude(name=name):
+        if (reading.identity and other.identity == reading.identity) or (other.server, other.tls_server_name) == (
+            endpoint.server,
+            endpoint.tls_server_name,
+        ):
+            raise Conflict(f"{endpoint.server} is already registered as {other}.")
+
+
+def _is_same_cluster(cluster: Cluster, endpoint: Endpoint, reading: health.Reading) -> bool:
+    if cluster.identity and reading.identity:
+        return cluster.identity == reading.identity
+    return (cluster.server, cluster.certificate_authority) == (endpoint.server, endpoint.certificate_authority)

@@ -1,0 +1,28 @@
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.core.management.base import CommandError, CommandParser
+
+from controlplane.administration import tokens
+from controlplane.commands import ConfiguredCommand
+from controlplane.store.revisions import OPERATOR
+from controlplane.store.validation import parsed
+
+
+class Command(ConfiguredCommand):
+    help = "Print a new bearer token for a user. It cannot be shown again."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("username")
+        parser.add_argument("--name", default="command line", help="what the token is for")
+        parser.add_argument("--days", type=int, help="default: 90")
+        for limit in ("role", "cluster", "namespace", "kind"):
+            parser.add_argument(f"--{limit}", help=f"narrow the token to this {limit}")
+        parser.add_argument("--trusted", action="store_true", help="as for a grant on a namespace")
+
+    def handle(self, *args: Any, **options: Any) -> str:
+        user = User.objects.filter(username=options["username"]).first()
+        if user is None:
+            raise CommandError(f"There is no user named {options['username']!r}.")
+        spec = parsed(tokens.TokenSpec, {field: options[field] for field in tokens.TokenSpec.model_fields})
+        return tokens.issue(OPERATOR, user, spec)[1]

@@ -1,0 +1,79 @@
+"""Issuing and revoking tokens, and kubeconfigs that hold one."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Literal
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from pydantic import Field
+
+from controlplane.accounts.access import EVERYWHERE, Scope
+from controlplane.accounts.models import Token
+from controlplane.administration import audit, scopes
+from controlplane.clusters.endpoint import Credentials, Endpoint
+from controlplane.documents.values import Object, timestamp
+from controlplane.store.errors import Forbidden, NotFound
+from controlplane.store.models import Operation
+from controlplane.store.revisions import Author
+
+
+class TokenSpec(scopes.ScopeSpec):
+    name: str = Field(min_length=1, max_length=100)
+    """What it is for."""
+    days: int = Field(90, ge=1, le=366)
+    """How long it lasts."""
+    role: Literal["view", "edit", "admin"] = "admin"
+    """The most that it may do. It can never do more than its user."""
+
+
+def document(token: Token) -> Object:
+    spec = {"user": token.user.username, "expiresAt": timestamp(token.expires_at)} | scopes.spec_of(token)
+    return {
+        "apiVersion": audit.API_VERSION,
+        "kind": "Token",
+        "metadata": {"id": token.pk, "name": token.name},
+        "spec": spec,
+    }
+
+
+def require_full(token: Token | None) -> None:
+    if token and not Scope.of(token).includes(EVERYWHERE):
+        raise Forbidden("A narrowed token cannot manage tokens.")
+
+
+def managed_by(author: Author, user: User) -> QuerySet[Token]:
+    tokens = Token.objects.select_related("user", "cluster").order_by("pk")
+    return tokens if author.access.is_superuser else tokens.filter(user=user)
+
+
+def issue(author: Author, user: User, spec: TokenSpec, through: Token | None = None) -> tuple[Token, str]:
+    """The token and its secret. One that is issued through another does not outlast it."""
+    expires_at = timezone.now() + timedelta(days=spec.days)
+    token = Token(user=user, name=spec.name, **spec.as_columns(author.access))
+    token.expires_at = min(expires_at, through.expires_at) if through else expires_at
+    secret = token.new_secret()
+    with transaction.atomic():
+        token.save()
+        audit.record(author, Operation.CREATE, token.pk, document(token))
+    return token, secret
+
+
+def revoke(author: Author, user: User, key: int) -> Object:
+    with transaction.atomic():
+        token = managed_by(author, user).select_for_update(of=["self"]).filter(pk=key).first()
+        if token is None:
+            raise NotFound(f"There is no token {key} that {author.name} may manage.")
+        revoked = document(token)
+        audit.record(author, Operation.DELETE, key, revoked)
+        token.delete()
+    return revoked
+
+
+def our_endpoint(cluster: str, secret: str) -> Endpoint:
+    """How kubectl reaches one cluster's resources through us."""
+    authority = Path(settings.CA_FILE).read_text() if settings.CA_FILE else ""
+    return Endpoint(f"{settings.URL}/clusters/{cluster}", authority, credentials=Credentials(secret))

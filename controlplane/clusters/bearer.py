@@ -1,0 +1,89 @@
+"""The current bearer token: stored, read from a file, or printed by a cloud's exec plugin."""
+
+import base64
+import math
+import os
+import re
+import subprocess
+import threading
+import time
+from datetime import datetime
+from pathlib import Path
+
+import orjson
+
+from controlplane.clusters.endpoint import Endpoint
+from controlplane.clusters.errors import Unreachable
+from controlplane.documents.values import Object, dig, storable
+
+PLUGIN_SECONDS = 20
+REFRESH_SECONDS = 60
+# A refused token is fetched anew, but not for each of many requests.
+RETRY_SECONDS = 2
+_OUR_VARIABLES = ("CONTROLPLANE_", "DATABASE_URL", "REDIS_URL", "POSTGRES_", "REDIS_")
+
+
+def is_token(text: str) -> bool:
+    return re.fullmatch(r"[!-~]*", text) is not None
+
+
+class Bearer:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._lock = threading.Lock()
+        self._token, self._problem, self._good_until = "", "", 0.0
+
+    def token(self) -> str:
+        credentials = self._endpoint.credentials
+        if not (credentials.plugin or credentials.token_file):
+            return credentials.token
+        with self._lock:
+            if time.time() >= self._good_until:
+                self._refresh()
+            if self._problem:
+                raise Unreachable(self._problem, "Unauthorized")
+            return self._token
+
+    def was_refused(self) -> None:
+        self._good_until = min(self._good_until, time.time() + RETRY_SECONDS)
+
+    def _refresh(self) -> None:
+        credentials = self._endpoint.credentials
+        try:
+            if credentials.plugin:
+                self._token, self._good_until = self._run(credentials.plugin)
+            else:
+                self._token = Path(credentials.token_file).read_text().strip()
+                self._good_until = time.time() + REFRESH_SECONDS
+            if not (self._token and is_token(self._token)):
+                raise ValueError("it gave no token")
+            self._problem = ""
+        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+            why = f"no answer in {PLUGIN_SECONDS} s" if isinstance(error, subprocess.TimeoutExpired) else error
+            self._problem = storable(f"the {credentials.description} failed: {why}")
+            self._good_until = time.time() + RETRY_SECONDS
+
+    def _run(self, plugin: Object) -> tuple[str, float]:
+        authority = base64.b64encode(self._endpoint.certificate_authority.encode()).decode()
+        cluster = {"server": self._endpoint.server, "certificate-authority-data": authority}
+        request = {
+            "apiVersion": plugin["apiVersion"],
+            "kind": "ExecCredential",
+            "spec": {"interactive": False, "cluster": cluster},
+        }
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_OUR_VARIABLES)}
+        result = subprocess.run(
+            plugin["command"],
+            env=inherited | plugin["env"] | {"KUBERNETES_EXEC_INFO": orjson.dumps(request).decode()},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=PLUGIN_SECONDS,
+            check=False,
+        )
+        if result.returncode:
+            last_words = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise ValueError(f"exit code {result.returncode}: {last_words[:200]}")
+        answer = orjson.loads(result.stdout)
+        expiry = dig(answer, "status", "expirationTimestamp")
+        good_until = datetime.fromisoformat(str(expiry)).timestamp() - REFRESH_SECONDS if expiry else math.inf
+        return str(dig(answer, "status", "token") or ""), max(good_until, time.time() + RETRY_SECONDS)

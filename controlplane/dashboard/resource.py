@@ -1,0 +1,83 @@
+"""One resource's page: its state, its steps, its children and its timeline."""
+
+from itertools import groupby
+from uuid import UUID
+
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+
+from controlplane.accounts.models import Role
+from controlplane.dashboard import history as history_pages
+from controlplane.dashboard.pages import access_of, last_revision_or_404, page, visible_resources
+from controlplane.documents.values import Object, dig
+from controlplane.documents.writing import to_yaml
+from controlplane.engine import history
+from controlplane.engine.models import Run
+from controlplane.store import representation
+from controlplane.store.authorisation import scope_of
+from controlplane.store.models import Resource
+from controlplane.store.targets import Target
+
+MOST_CHILDREN = 200
+
+
+def show(request: HttpRequest, uid: UUID) -> HttpResponse:
+    resource = visible_resources(request).select_related("work").filter(pk=uid).first()
+    timeline = history_pages.timeline(request, dict.fromkeys(history.SOURCES, Q(resource_uid=uid)))
+    if resource is None:
+        last = last_revision_or_404(request, uid)
+        return page(request, "gone", last.subject, last=last, manifest=to_yaml(last.content), **timeline)
+    access, document = access_of(request), representation.document(resource)
+    children = history.child_documents(resource)
+    columns = resource.provider.parent.columns if resource.provider else []
+    return page(
+        request,
+        "resource",
+        str(resource),
+        resource=resource,
+        owner=visible_resources(request)
+        .only("kind", "namespace", "name", "cluster")
+        .filter(pk=resource.owner_id)
+        .first()
+        if resource.owner_id
+        else None,
+        may_edit=access.allows(scope_of(Target.of(resource), Role.EDIT)),
+        may_abandon=access.allows(scope_of(Target.of(resource), Role.ADMIN)),
+        has_conflict=resource.condition("Ready").get("reason") == "Conflict",
+        columns=[(column.name, dig(document, *column.path.split("."))) for column in columns],
+        reported=to_yaml(
+            {key: value[:MOST_CHILDREN] if isinstance(value, list) else value for key, value in resource.status.items()}
+        ),
+        steps=_steps(resource),
+        branches=_branches(resource, children),
+        child_count=len(children),
+        hidden_children=len(children) - MOST_CHILDREN,
+        **timeline,
+    )
+
+
+def _steps(resource: Resource) -> list[Object]:
+    """As the last run left them. A pass that finds the same again stores no run."""
+    run = Run.objects.filter(resource_uid=resource.pk).order_by("-time").defer("actions").first()
+    recorded = {step["name"]: step for step in run.steps} if run else {}
+    names = [step.name for step in resource.provider.steps] if resource.provider and not resource.deleted_at else []
+    pending = {"outcome": "Done" if resource.is_ready else "Pending", "message": ""}
+    steps = [pending | {"name": name} | recorded.get(name, {}) for name in dict.fromkeys([*names, *recorded])]
+    ready = resource.condition("Ready")
+    for step in steps:
+        # The condition has the latest words.
+        _, is_named, words = ready.get("message", "").partition(f"Step {step['name']}: ")
+        step["message"] = words.partition("; Step ")[0] if is_named else step["message"]
+    return steps
+
+
+def _branches(resource: Resource, children: list[Object]) -> list[tuple[str, list[Object]]]:
+    """By step. If there are too many to show, the healthy ones are left out first."""
+    worst = sorted(children, key=lambda child: child["health"] == "Current" and not child["drift"])[:MOST_CHILDREN]
+    tops = resource.provider.steps if resource.provider else []
+    places = {leaf.name: (index, top.name) for index, top in enumerate(tops) for leaf in top.walk()}
+
+    def place(child: Object) -> tuple[int, str]:
+        return places.get(child["step"], (len(tops), child["step"]))
+
+    return [(name, list(members)) for (_, name), members in groupby(sorted(worst, key=place), place)]

@@ -1,0 +1,174 @@
+"""A form made from a JSON schema.
+
+It changes a base document only where a field's text was changed. So whatever a field cannot express, such
+as an empty list as opposed to none, survives a save.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+
+from controlplane.documents.errors import UnreadableError
+from controlplane.documents.reading import read_documents, read_value
+from controlplane.documents.values import Object, clone, dig, field_path
+from controlplane.documents.writing import to_yaml
+from controlplane.kinds.signals import FieldError
+
+MANIFESTS = "manifests"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One field: where its value lies in the document, and how it is typed."""
+
+    path: tuple[str, ...]
+    schema: Object
+    is_required: bool
+
+    @property
+    def name(self) -> str:
+        return field_path(self.path)
+
+    @property
+    def style(self) -> str:
+        if self.schema.get("format") in (MANIFESTS, "password", "pem"):
+            return str(self.schema["format"])
+        if "enum" in self.schema or self.schema.get("type") == "boolean":
+            return "choice"
+        if dig(self.schema, "items", "type") == "string":
+            return "lines"
+        return {"string": "text", "integer": "number", "number": "number"}.get(self.schema.get("type", ""), "yaml")
+
+    def text_of(self, value: Any) -> str:
+        if value is None or self.style == "password":
+            return ""
+        if self.style == MANIFESTS and isinstance(value, list):
+            return "---\n".join(map(to_yaml, value))
+        if self.style == "lines" and isinstance(value, list):
+            return "\n".join(map(str, value))
+        if isinstance(value, dict | list):
+            return to_yaml(value) if value else ""
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    def value_of(self, text: str) -> Any:
+        """None for an empty field, which leaves the default."""
+        if self.style == MANIFESTS:
+            return [document.content for document in read_documents(text)]
+        if not text.strip():
+            return None
+        if self.style == "lines":
+            return [line.strip() for line in text.splitlines() if line.strip()]
+        if self.schema.get("type") == "string":
+            return text if "\n" in text.strip() else text.strip()
+        return read_value(text)
+
+    def field(self, text: str) -> forms.Field:
+        words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", self.path[-1]).split()
+        label = " ".join(word if word.isupper() else word.lower() for word in words)
+        hint = {"lines": "One on each line.", "yaml": "As YAML.", MANIFESTS: "Paste manifests, or upload a file."}
+        help_text = " ".join(filter(None, [self.schema.get("description"), hint.get(self.style)]))
+        field = forms.CharField(
+            label=label[:1].upper() + label[1:],
+            help_text=help_text,
+            initial=text,
+            required=False,
+            strip=False,
+            widget=self._widget(text),
+        )
+        field.widget.attrs["aria-required"] = str(self.is_required).lower()
+        return field
+
+    def _widget(self, text: str) -> forms.Widget:
+        default = self.text_of(self.schema.get("default") or None)
+        if self.style == "choice":
+            options = [self.text_of(option) for option in self.schema.get("enum", [True, False])]
+            default = self.text_of(self.schema.get("default"))
+            blank = ("", f"default ({default})" if default else "choose one" if self.is_required else "not set")
+            return forms.Select(choices=[blank, *((option, option) for option in options)])
+        attributes = {"placeholder": default or _sketch(self.schema), "spellcheck": "false", "autocomplete": "off"}
+        if self.style == MANIFESTS:
+            return forms.Textarea({"rows": 24, "data-editor": "yaml"})
+        if self.style == "password":
+            return _Unrepeated(attributes | {"rows": "2"})
+        if self.style in ("text", "number") and "\n" not in text:
+            return forms.TextInput(attributes)
+        return forms.Textarea(
+            attributes | {"rows": str(min(12, max(2, text.count("\n") + 1, attributes["placeholder"].count("\n"))))}
+        )
+
+
+class _Unrepeated(forms.Textarea):
+    def format_value(self, value: Any) -> None:
+        """A credential is not sent back, even to whoever typed it."""
+
+
+def _sketch(schema: Object) -> str:
+    """The shape of a YAML field's value, as a placeholder."""
+    if members := dig(schema, "items", "properties"):
+        return to_yaml([{name: (member.get("enum") or ["…"])[0] for name, member in members.items()}])
+    return "key: value" if "additionalProperties" in schema else ""
+
+
+def _slots(schema: Object, path: tuple[str, ...], is_required: bool) -> Iterator[Slot]:
+    """An object's own fields before those of the objects within it."""
+    members = schema["properties"].items()
+    for name, member in sorted(members, key=lambda pair: "properties" in pair[1]):
+        needed = is_required and name in schema.get("required", [])
+        default = dig(schema, "default", name)
+        member = member if default is None else member | {"default": default}
+        yield from (
+            _slots(member, (*path, name), needed) if "properties" in member else [Slot((*path, name), member, needed)]
+        )
+
+
+class SchemaForm(forms.Form):
+    def __init__(self, schema: Object, base: Object, data: Any = None, files: Any = None) -> None:
+        super().__init__(data, files, label_suffix="")
+        self._base = base
+        self.slots = list(_slots(schema, (), True))
+        for slot in self.slots:
+            self.fields[slot.name] = slot.field(slot.text_of(dig(base, *slot.path)))
+
+    def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
+        groups: dict[str, list[forms.BoundField]] = {}
+        for slot in self.slots:
+            groups.setdefault(field_path(slot.path[:-1]), []).append(self[slot.name])
+        return list(groups.items())
+
+    def document(self) -> Object | None:
+        """None, with errors at their fields, if some text cannot be read."""
+        if not self.is_valid():
+            return None
+        document = clone(self._base)
+        for slot in self.slots:
+            text = self.cleaned_data[slot.name].replace("\r\n", "\n")
+            if text != self.fields[slot.name].initial.replace("\r\n", "\n") or slot.style == MANIFESTS:
+                try:
+                    _put(document, slot.path, slot.value_of(text))
+                except UnreadableError as error:
+                    self.add_error(slot.name, str(error))
+        return None if self.errors else document
+
+    def show(self, causes: Sequence[FieldError]) -> None:
+        for cause in causes[:100]:
+            holders = (
+                slot.name for slot in self.slots if f"{cause.field}.".startswith((f"{slot.name}.", f"{slot.name}["))
+            )
+            name = next(holders, None)
+            self.add_error(name, cause.message if name == cause.field else f"{cause.field}: {cause.message}")
+
+
+def _put(holder: Object, path: Sequence[str], value: Any) -> None:
+    """An object that loses its last field goes too, since an empty selector means all and none means none."""
+    name = path[0]
+    if len(path) > 1:
+        inner = holder[name] if isinstance(holder.get(name), dict) else {}
+        _put(inner, path[1:], value)
+        value = inner or None
+    if value is None:
+        holder.pop(name, None)
+    else:
+        holder[name] = value

@@ -1,0 +1,53 @@
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from controlplane.documents.writing import to_yaml
+from controlplane.engine import drift, history
+from controlplane.store.representation import summary
+
+register = template.Library()
+
+_TONES = {
+    "good": "Ready Current Reachable Done True create Deleted",
+    "busy": "Reconciling InProgress Waiting change adopt",
+    "held": "Paused Terminating Blocked Warning replace Drift",
+    "bad": "Failing Failed Stalled NotFound Unreachable Unauthorized delete conflict error",
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
+
+register.filter("summary", summary)
+register.filter("drift", drift.describe)
+
+
+@register.filter
+def tone(word: str) -> str:
+    return _TONE_OF.get(word, "plain")
+
+
+@register.filter
+def badge(word: str) -> SafeString:
+    return format_html('<span class="cp-badge cp-{}">{}</span>', tone(word), word)
+
+
+@register.filter
+def moment(time: datetime | str | None) -> str:
+    if not time:
+        return ""
+    exact = datetime.fromisoformat(time) if isinstance(time, str) else time
+    return format_html(
+        '<time datetime="{0}" title="{0}">{1}</time>', exact.isoformat(timespec="seconds"), f"{exact:%b %d %H:%M:%S}"
+    )
+
+
+@register.filter
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) and value else to_yaml(value).removesuffix("...\n").rstrip("\n")
+
+
+@register.filter
+def entry_kind(entry: history.Entry) -> str:
+    return history.position_of(entry)[1]

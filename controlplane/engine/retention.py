@@ -1,0 +1,25 @@
+"""Forgets old runs and events. Revisions are kept for ever."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef
+from django.db.models.functions import Now
+
+from controlplane.engine.models import Event, Pulse, Run
+from controlplane.store import feed
+from controlplane.store.models import Resource
+
+# Per minute and table, so that a first purge holds no long transaction.
+MOST_ROWS = 50_000
+
+
+def forget_old() -> None:
+    limit = Now() - timedelta(days=settings.RETENTION_DAYS)
+    # A resource's last run stays, because it explains its present state.
+    newer = Run.objects.filter(resource_uid=OuterRef("resource_uid"), time__gt=OuterRef("time"))
+    is_spare = Exists(newer) | ~Exists(Resource.objects.filter(pk=OuterRef("resource_uid")))
+    Run.objects.filter(pk__in=Run.objects.filter(is_spare, time__lt=limit).values("pk")[:MOST_ROWS]).delete()
+    Event.objects.filter(pk__in=Event.objects.filter(time__lt=limit).values("pk")[:MOST_ROWS]).delete()
+    Pulse.objects.filter(time__lt=limit).delete()
+    feed.forget_old()

@@ -1,0 +1,50 @@
+"""What a stored resource's content becomes under a replacement, an edit or an apply."""
+
+from dataclasses import replace
+
+from controlplane.documents.values import Object
+from controlplane.kinds.embedded import LAST_APPLIED
+from controlplane.store import annotations as steering
+from controlplane.store import revisions
+from controlplane.store.admission import Content, admit
+from controlplane.store.models import Resource
+from controlplane.store.preconditions import Preconditions
+from controlplane.store.targets import Target
+
+
+def stored(resource: Resource) -> Content:
+    return Content(resource.labels, resource.annotations, resource.finalizers, resource.spec)
+
+
+def replacement(target: Target, resource: Resource, document: Object) -> Content:
+    content = without_expired_pause(admit(target, target.addressed(document), resource))
+    if steering.PAUSED in content.annotations:
+        return content
+    return replace(content, annotations=content.annotations | steering.pause_annotations(resource.annotations))
+
+
+def edited(target: Target, resource: Resource, document: Object) -> Content:
+    """Unlike in a replacement, what an edit leaves out is meant to go: finalizers and a pause too."""
+    document = target.addressed(document)
+    if isinstance(metadata := document["metadata"], dict):
+        metadata.setdefault("finalizers", [])
+        annotations = metadata.get("annotations")
+        if resource.pause and isinstance(annotations, dict) and steering.PAUSED not in annotations:
+            metadata["annotations"] = steering.without_pause(annotations)
+    return admit(target, document, resource)
+
+
+def refuse_if_stale(resource: Resource, sent: Object, content: Content, is_apply: bool) -> None:
+    """Only if it would change something. An applied document that was read elsewhere has no version here."""
+    stated, unchanged = Preconditions.stated_in(sent.get("metadata")), stored(resource)
+    before, after = (replace(one, annotations=one.annotations | {LAST_APPLIED: ""}) for one in (unchanged, content))
+    is_from_elsewhere = is_apply and stated.uid and not revisions.has_named(resource, stated.uid)
+    if before.as_bytes() != after.as_bytes() and not is_from_elsewhere:
+        stated.check(resource)
+
+
+def without_expired_pause(content: Content) -> Content:
+    pause = steering.pause_of(content.annotations)
+    if pause and pause.has_expired:
+        return replace(content, annotations=steering.without_pause(content.annotations))
+    return content

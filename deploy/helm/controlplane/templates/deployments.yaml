@@ -1,0 +1,43 @@
+{{- range $role := list "web" "worker" "watch" "beat" }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $.Release.Name }}-{{ $role }}
+  labels: {{- include "controlplane.labels" $ | nindent 4 }}
+spec:
+  replicas: {{ get $.Values.replicas $role }}
+  selector:
+    matchLabels: {{- include "controlplane.labels" $ | nindent 6 }}
+      app.kubernetes.io/component: {{ $role }}
+  template:
+    metadata:
+      labels: {{- include "controlplane.labels" $ | nindent 8 }}
+        app.kubernetes.io/component: {{ $role }}
+    spec:
+      serviceAccountName: {{ $.Release.Name | quote }}
+      automountServiceAccountToken: {{ $.Values.serviceAccount.mountToken }}
+      enableServiceLinks: false
+      imagePullSecrets: {{ toJson $.Values.imagePullSecrets }}
+      terminationGracePeriodSeconds: 60
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        - name: upgrade
+          command: [controlplane, upgrade]
+          {{- include "controlplane.container" $ | nindent 10 }}
+      containers:
+        - name: {{ $role }}
+          {{- include "controlplane.container" $ | nindent 10 }}
+          {{- if eq $role "web" }}
+          command: [controlplane, web, "--bind=0.0.0.0:8000"]
+          ports: [{name: http, containerPort: 8000}]
+          readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
+          livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5, initialDelaySeconds: 20}
+          {{- else }}
+          command: [controlplane, {{ $role }}]
+          readinessProbe: {exec: {command: [controlplane, healthcheck, {{ $role }}]}, periodSeconds: 30, timeoutSeconds: 20}
+          {{- end }}
+      volumes: {{ concat (list (dict "name" "tmp" "emptyDir" dict)) $.Values.extraVolumes | toJson }}
+{{- end }}

@@ -1,0 +1,36 @@
+# Built from the Dockerfile and pushed to your own registry. Required.
+image: ""
+imagePullSecrets: []
+
+# How people reach it, such as https://controlplane.example.com. Required.
+url: ""
+
+# A Secret with DATABASE_URL, REDIS_URL, CONTROLPLANE_SECRET_KEY and CONTROLPLANE_ENCRYPTION_KEYS. Required.
+existingSecret: ""
+
+# Further settings, as environment variables.
+settings: {}
+
+replicas:
+  web: 2
+  worker: 2
+  watch: 2
+  beat: 1
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+
+serviceAccount:
+  # For `register_cluster --in-cluster`. The account has no rights until you bind a role to it.
+  mountToken: false
+  annotations: {}
+
+ingress:
+  enabled: false
+  className: ""
+  tlsSecret: ""
+  annotations: {}
+
+# For a kubeconfig, a token file or an exec plugin. Every process gets them.
+extraVolumes: []
+extraVolumeMounts: []

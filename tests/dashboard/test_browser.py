@@ -1,0 +1,100 @@
+"""The dashboard in Chromium, on a running stack."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.objects import EXAMPLES
+
+CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def page(stack):
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
+        complaints, requested = [], []
+        tab.on("console", lambda message: message.type in ("error", "warning") and complaints.append(message.text))
+        tab.on("pageerror", lambda error: complaints.append(str(error)))
+        tab.on("request", lambda request: requested.append(request.url))
+        tab.goto(stack.url)
+        tab.get_by_label("Username").fill("admin")
+        tab.get_by_label("Password").fill((stack.directory / "password").read_text())
+        tab.keyboard.press("Enter")
+        expect(tab.get_by_role("heading", name="Overview")).to_be_visible()
+        yield tab
+        assert complaints == []
+        assert all(url.startswith(stack.url) for url in requested)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).or_(page.get_by_role("link", name=name, exact=True)).first.click()
+
+
+def test_create_plan_break_diagnose_roll_back_and_delete(page, stack):
+    press(page, "Start from the example")
+    press(page, "Show the plan")
+    expect(page.locator(".cp-plan")).to_contain_text("Deployment default/web would be created")
+    press(page, "Save")
+    state = page.locator("#state .cp-badge")
+    expect(state).to_have_text("Ready")
+
+    press(page, "Edit")
+    page.locator(".ace_editor").click()
+    page.evaluate("ace.edit(document.querySelector('.ace_editor')).find('1.27')")
+    page.keyboard.type("broken")
+    page.get_by_label("Change message").fill("Try the new image")
+    page.keyboard.press("Enter")
+    expect(page.locator(".cp-plan ins")).to_have_text("nginx:broken")
+    press(page, "Save")
+    expect(page.locator("#steps")).to_contain_text("Deployment default/web is not ready")
+    expect(page.locator("#children")).to_contain_text("InProgress")
+    edit = page.locator("#timeline .cp-revision").first
+    expect(edit).to_contain_text("Update by admin")
+    expect(edit).to_contain_text("Try the new image")
+
+    press(page, "Undo")
+    expect(page.locator(".cp-plan ins")).to_have_text("nginx:1.27")
+    press(page, "Roll back")
+    expect(state).to_have_text("Ready")
+
+    page.get_by_text("The whole status").click()
+    stack.kubectl("scale", "deployment", "web", "--replicas=5")
+    expect(page.locator("#timeline")).to_contain_text("had spec.replicas changed by kubectl")
+    expect(page.locator("#status")).to_have_attribute("open", "")
+    expect(page.get_by_text("The whole status")).to_be_focused()
+
+    page.keyboard.press("/")
+    page.keyboard.type("deployment/web\n")
+    press(page, "example")
+    press(page, "Delete")
+    expect(page.locator(".cp-plan")).to_contain_text("Deployment default/web would be deleted")
+    press(page, "Delete")
+    expect(page.get_by_role("link", name="Restore")).to_be_visible()
+    assert stack.live("deployment", "web") is None
+
+
+def test_no_page_overflows_a_phone_and_the_api_reference_loads(page, stack):
+    stack.call("POST", "/clusters/sandbox/apply", data=(EXAMPLES / "broker.yaml").read_bytes())
+    uid = stack.await_ready("/clusters/sandbox/apis/knative.stream-stack.tanx/v1/namespaces/default/brokers/orders")[
+        "metadata"
+    ]["uid"]
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    for path in (
+        "",
+        "resources/",
+        "history/",
+        "grants/",
+        "tokens/",
+        "clusters/sandbox/",
+        *(f"resources/{uid}/{rest}" for rest in ("", "edit/", "compare/", "delete/")),
+    ):
+        page.goto(f"{stack.url}/admin/{path}")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
+    page.goto(f"{stack.url}/docs")
+    page.get_by_role("link", name="Bundle", exact=True).click()
+    expect(page.get_by_text("Make an earlier revision the newest.")).to_be_visible()
