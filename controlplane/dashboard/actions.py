@@ -36,7 +36,7 @@ Run = Callable[[Changes, Target, Object], Saved | Resource]
 
 
 class MessageForm(forms.Form):
-    message = forms.CharField(required=False, max_length=2000, help_text="Why, for the history.")
+    message = forms.CharField(required=False, label_suffix="", max_length=2000, help_text="Why, for the history.")
 
 
 class RollbackForm(MessageForm):

@@ -18,6 +18,7 @@ from controlplane.documents.writing import to_yaml
 from controlplane.kinds.signals import FieldError
 
 MANIFESTS = "manifests"
+_ACRONYMS = ("dns", "html", "id", "ssh", "tls", "url", "uuid")
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Slot:
 
     def field(self, text: str) -> forms.Field:
         words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", self.path[-1]).split()
-        label = " ".join(word if word.isupper() else word.lower() for word in words)
+        label = " ".join(word.upper() if word.lower() in _ACRONYMS else word.lower() for word in words)
         hint = {"lines": "One on each line.", "yaml": "As YAML.", MANIFESTS: "Paste manifests, or upload a file."}
         help_text = " ".join(filter(None, [self.schema.get("description"), hint.get(self.style)]))
         field = forms.CharField(

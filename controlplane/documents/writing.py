@@ -24,7 +24,13 @@ class _Dumper(yaml.SafeDumper):
             style = "|"
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
+    def represent_dict(self, data: Any) -> yaml.MappingNode:
+        """jsonb sorts keys by length, which would put an object's name at its end."""
+        head = {key: data[key] for key in ("apiVersion", "kind", "metadata") if key in data}
+        return super().represent_dict(head | data)
 
+
+_Dumper.add_representer(dict, _Dumper.represent_dict)
 _Dumper.add_representer(str, _Dumper.represent_str)
 
 

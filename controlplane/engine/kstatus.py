@@ -73,6 +73,12 @@ def _deployment(live: Object) -> Health:
     progress = _condition(live, "Progressing").get("reason")
     if progress == "ProgressDeadlineExceeded":
         return "Failed", _words(live, "Progressing")
+    updated, unavailable = _count(live, "updatedReplicas"), _count(live, "unavailableReplicas")
+    if unavailable and updated < _count(live, "replicas") and not _is(live, "ReplicaFailure", "True"):
+        return (
+            "InProgress",
+            f"rolling out, with {updated} of {live['spec'].get('replicas', 1)} replicas updated and {unavailable} not available",
+        )
     if (pods := _replica_set(live)) != CURRENT:
         return pods
     if outdated := _short_of(live, live["spec"].get("replicas", 1), updated="updatedReplicas"):
