@@ -110,7 +110,7 @@ class View(APIView):
 
     def cluster(self) -> Cluster:
         """One on which the user has no grant is no more there than one that does not exist."""
-        if cluster := self.author.access.clusters().filter(name=self.kwargs["cluster"]).first():
+        if cluster := self.author.access.cluster(self.kwargs["cluster"]):
             return cluster
         raise NotFound(
             f"There is no cluster {self.kwargs['cluster']!r} that {self.user} has a grant on; GET /clusters lists them."

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 import structlog
-from django.db import OperationalError
+from django.db import InterfaceError, InternalError, OperationalError
 from rest_framework import exceptions
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.renderers import BaseRenderer
@@ -53,7 +53,7 @@ def _as_refusal(error: Exception) -> Refusal:
             return BadRequest(f"Cannot read the body: {error}")
         case exceptions.MethodNotAllowed():
             return MethodNotAllowed(str(error))
-        case OperationalError():
+        case OperationalError() | InterfaceError() | InternalError():
             log.warning("the database is unavailable", error=str(error))
             return Unavailable("The database is unavailable; try again.")
     log.error("request failed", exc_info=error)

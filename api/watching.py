@@ -15,7 +15,7 @@ from api.base import ALL_CLUSTERS, View
 from api.presentation import Presentation
 from controlplane import lifecycle
 from controlplane.accounts.access import Access, Scope
-from controlplane.accounts.models import Role, Token
+from controlplane.accounts.models import Role
 from controlplane.db import release_connection, snapshot
 from controlplane.documents.values import Object
 from controlplane.kinds.declarations import Kind
@@ -122,7 +122,7 @@ class Watch:
     def _check_token(self, every_seconds: float) -> None:
         if time.monotonic() - self._checked_at < every_seconds:
             return
-        token = Token.objects.valid().filter(pk=self._view.token.pk).first()
+        token = self._view.token.as_it_is_now()
         if token is None:
             raise Unauthorized("The token has expired or was revoked.")
         if set(Access.of(token.user, token).scopes) != set(self._access.scopes):

@@ -1,11 +1,16 @@
-"""Small helpers over Django's database layer."""
+"""Helpers over Django's database layer. The paths that run for every resource use them in place of the ORM."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar
 
 import orjson
+import psycopg
 from django.db import connection, models, transaction
+from django.db.models.base import ModelState
+
+ModelT = TypeVar("ModelT", bound=models.Model)
 
 
 class JsonField(models.JSONField):
@@ -16,9 +21,74 @@ class JsonField(models.JSONField):
 
 
 def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[Any, ...]]:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, parameters)
-        return cursor.fetchall() if cursor.description else []
+    """On Django's connection and in its transaction, but as a prepared statement."""
+    connection.ensure_connection()
+    connection.validate_no_broken_transaction()
+    with connection.wrap_database_errors:
+        cursor = psycopg.Cursor(connection.connection).execute(sql.encode(), parameters)
+        return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+
+
+def as_json(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+def fetch(
+    model: type[ModelT], condition: str, parameters: Mapping[str, Any], without: tuple[str, ...] = ()
+) -> list[ModelT]:
+    """As a QuerySet would, without the cost of building one. `condition` is all that follows WHERE."""
+    names, columns, json_names = _layout(model, without)
+    instances = []
+    for row in query(f"SELECT {columns} FROM {model._meta.db_table} WHERE {condition}", parameters):
+        values = dict(zip(names, row, strict=True))
+        for name in json_names:
+            values[name] = values[name] and orjson.loads(values[name])
+        # As unpickling does. The constructor would take as long as the rest of a resync's pass.
+        instance, state = model.__new__(model), ModelState()
+        state.adding, state.db = False, "default"
+        instance.__dict__.update(values, _state=state)
+        instances.append(instance)
+    return instances
+
+
+@cache
+def _layout(model: type[models.Model], without: tuple[str, ...]) -> tuple[list[str], str, list[str]]:
+    fields = [field for field in model._meta.concrete_fields if field.name not in without]
+    names = [field.attname for field in fields]
+    return names, _listed(names), [field.attname for field in fields if isinstance(field, JsonField)]
+
+
+def _listed(columns: Iterable[str], prefix: str = "") -> str:
+    return ", ".join(f'{prefix}"{column}"' for column in columns)
+
+
+def _records(model: type[models.Model]) -> str:
+    return f"jsonb_populate_recordset(NULL::{model._meta.db_table}, %(rows)s::jsonb)"
+
+
+def insert(model: type[models.Model], rows: Sequence[Mapping[str, Any]], ending: str = "") -> list[tuple[Any, ...]]:
+    """Many rows with the same columns, in one statement."""
+    if not rows:
+        return []
+    columns = _listed(rows[0])
+    statement = f"INSERT INTO {model._meta.db_table} ({columns}) SELECT {columns} FROM {_records(model)} {ending}"
+    return query(statement, {"rows": as_json(rows)})
+
+
+def update(model: type[models.Model], rows: Sequence[Mapping[str, Any]]) -> None:
+    """Likewise, for rows that hold their primary key. The caller has locked them."""
+    if rows:
+        key = model._meta.pk.attname
+        columns = [column for column in rows[0] if column != key]
+        query(
+            f"""UPDATE {model._meta.db_table} AS stored SET ({_listed(columns)}) = ROW({_listed(columns, "given.")})
+                FROM {_records(model)} AS given WHERE stored.{key} = given.{key} AND stored.{key} = ANY(%(keys)s)""",
+            {"rows": as_json(rows), "keys": [row[key] for row in rows]},
+        )
+
+
+def values_of(instance: models.Model, columns: Iterable[str]) -> dict[str, Any]:
+    return {column: getattr(instance, column) for column in columns}
 
 
 def release_connection() -> None:

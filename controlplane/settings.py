@@ -50,12 +50,19 @@ WATCH_SECONDS: int = env.int("CONTROLPLANE_WATCH_SECONDS", default=25)
 
 DATABASES: dict[str, dict[str, Any]] = {}
 if env.str("DATABASE_URL", default=""):
-    DATABASES["default"] = env.db_url("DATABASE_URL") | {"CONN_HEALTH_CHECKS": True}
+    DATABASES["default"] = env.db_url("DATABASE_URL") | {"ENGINE": "controlplane.postgres"}
     DATABASES["default"]["OPTIONS"] = {
         "pool": {"min_size": 1, "max_size": 16, "timeout": 10, "reconnect_timeout": 5},
         "connect_timeout": 5,
-        # A frozen process must not keep its row locks for longer than it keeps its leases.
-        "options": "-c idle_in_transaction_session_timeout=20s",
+        "prepare_threshold": 1,
+        "options": " ".join(
+            [
+                # A frozen process must not keep its row locks for longer than it keeps its leases.
+                "-c idle_in_transaction_session_timeout=20s",
+                # Planning took longer than running. A plan that is made while a table is empty must suit a full one.
+                "-c plan_cache_mode=force_generic_plan -c enable_seqscan=off -c jit=off",
+            ]
+        ),
         **DATABASES["default"].get("OPTIONS", {}),
     }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

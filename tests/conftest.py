@@ -70,12 +70,12 @@ def definitions(harness):
 @pytest.fixture
 def crash(monkeypatch):
     """Runs one pass whose worker dies after its cluster writes and before it stores anything."""
-    from controlplane.engine.passes import Pass
+    from controlplane.engine import results
     from controlplane.store.models import Work
 
     def run(harness, resource):
         with monkeypatch.context() as patch:
-            patch.setattr(Pass, "_store", lambda self, verdict: None)
+            patch.setattr(results, "store", lambda finished: None)
             harness.run_pass(resource)
         Work.objects.update(lease=None, lease_until=None)
 

@@ -6,6 +6,7 @@ from typing import Self
 from django.contrib.auth.models import User
 from django.db.models import Q, QuerySet
 
+from controlplane import db
 from controlplane.accounts.models import Grant, Role, Scoped, Token
 from controlplane.clusters.models import Cluster
 from controlplane.kinds.registry import installed
@@ -92,6 +93,10 @@ class Access:
     def clusters(self) -> QuerySet[Cluster]:
         names = {scope.cluster for scope in self.scopes}
         return Cluster.objects.all() if "" in names else Cluster.objects.filter(name__in=names)
+
+    def cluster(self, name: str) -> Cluster | None:
+        is_granted = any(scope.cluster in ("", name) for scope in self.scopes)
+        return next(iter(db.fetch(Cluster, "name = %(name)s", {"name": name})), None) if is_granted else None
 
     def _visible(self, cluster_field: str) -> Q:
         if self.allows(Scope(Role.VIEW)):

@@ -1,12 +1,15 @@
 import hashlib
 import secrets
+from collections.abc import Mapping
+from typing import Any
 
 from django.conf import settings
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, User
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
+from controlplane import db
 from controlplane.clusters.models import Cluster
 
 
@@ -50,11 +53,6 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-class TokenQuerySet(models.QuerySet["Token"]):
-    def valid(self) -> "TokenQuerySet":
-        return self.select_related("user", "cluster").filter(user__is_active=True, expires_at__gt=Now())
-
-
 class Token(Scoped):
     """A bearer token, of which only a hash is stored. Its scope narrows what its user may do."""
 
@@ -62,8 +60,6 @@ class Token(Scoped):
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     expires_at = models.DateTimeField()
-
-    objects = TokenQuerySet.as_manager()
 
     def __str__(self) -> str:
         return f"{self.name} ({self.user})"
@@ -75,4 +71,15 @@ class Token(Scoped):
 
     @classmethod
     def find(cls, secret: str) -> "Token | None":
-        return cls.objects.valid().filter(digest=_digest(secret)).first()
+        return cls.valid("digest = %(digest)s", {"digest": _digest(secret)})
+
+    def as_it_is_now(self) -> "Token | None":
+        return self.valid("id = %(id)s", {"id": self.pk})
+
+    @classmethod
+    def valid(cls, condition: str, parameters: Mapping[str, Any]) -> "Token | None":
+        for token in db.fetch(cls, f"{condition} AND expires_at > now()", parameters):
+            if users := db.fetch(User, "id = %(id)s AND is_active", {"id": token.user_id}):
+                token.user = users[0]
+                return token
+        return None

@@ -27,7 +27,7 @@ class ScopeSpec(Model):
         return Scope(self.role, self.cluster or "", self.namespace or "", self.kind or "", self.trusted)
 
     def as_columns(self, access: Access) -> Object:
-        cluster, causes = access.clusters().filter(name=self.cluster).first(), []
+        cluster, causes = access.cluster(self.cluster or ""), []
         provider = installed().by_name(self.kind or "")
         if self.cluster and not cluster:
             causes.append(FieldError("cluster", "is not registered"))

@@ -23,11 +23,12 @@ class ClusterClient:
         self.discovery = Discovery(self.transport)
         self._write_options = {"fieldManager": FIELD_MANAGER}
 
-    def variant(self, *, user: str = "", dry_run: bool = False) -> "ClusterClient":
-        """A client that impersonates a user, or whose writes the server checks and discards."""
+    def variant(self, *, user: str = "", dry_run: bool = False, read_seconds: float = 0) -> "ClusterClient":
+        """A client that impersonates a user, whose writes the server checks and discards, or that waits less."""
+        if not (user or dry_run or read_seconds):
+            return self
         other = copy.copy(self)
-        if user:
-            other.transport = self.transport.acting_as(user)
+        other.transport = self.transport.variant(user, read_seconds)
         if dry_run:
             other._write_options = self._write_options | {"dryRun": "All"}
         return other

@@ -3,12 +3,12 @@
 import random
 import threading
 import time
-from typing import Protocol
 
 import structlog
 
 from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.errors import ApiError, ClusterError
+from controlplane.clusters.gathering import Gathering
 from controlplane.clusters.references import ObjectType
 from controlplane.documents.values import Object
 
@@ -22,7 +22,10 @@ LONGEST_RETRY_SECONDS = 4.0
 Name = tuple[str, str]
 
 
-class Listener(Protocol):
+class Listener:
+    def left(self, objects: dict[Name, Object]) -> None:
+        """The last state of objects that `changed` is about to report as gone."""
+
     def changed(self, objects: dict[Name, Object | None]) -> None:
         """The latest state by namespace and name; None for one that left the selection."""
 
@@ -48,12 +51,14 @@ class Follower:
         listener: Listener,
         seconds: int,
         selector: str = "",
+        gathers: bool = True,
     ) -> None:
         self._client = client
         self._type = object_type
         self._listener = listener
         self._seconds = seconds
         self._selector = selector
+        self._gathers = gathers
         self._version = ""
         self._relist_at = 0.0
 
@@ -87,16 +92,15 @@ class Follower:
 
     def _watch(self, stop: threading.Event) -> None:
         seconds = max(1, round(self._seconds * random.uniform(0.8, 1)))
-        for events in self._client.watch(self._type, self._selector, self._version, seconds):
+        stream = self._client.watch(self._type, self._selector, self._version, seconds)
+        for events in Gathering(stream) if self._gathers else stream:
             if stop.is_set():
                 return
-            changes = {
-                name_of(event["object"]): None if event["type"] == "DELETED" else event["object"]
-                for event in events
-                if event["type"] != "BOOKMARK"
-            }
-            if changes:
-                self._listener.changed(changes)
+            latest = {name_of(event["object"]): event for event in events if event["type"] != "BOOKMARK"}
+            if gone := {name: event["object"] for name, event in latest.items() if event["type"] == "DELETED"}:
+                self._listener.left(gone)
+            if latest:
+                self._listener.changed({name: None if name in gone else one["object"] for name, one in latest.items()})
             # Only now, so that events that the listener failed on come again.
             if events:
                 self._version = events[-1]["object"]["metadata"]["resourceVersion"]

@@ -53,6 +53,11 @@ def check(endpoint: Endpoint) -> Endpoint:
     is_private = url.scheme == "https" or (url.scheme == "http" and url.hostname in LOOPBACK_HOSTS)
     if not (is_private and url.hostname and is_token(endpoint.server)) or url.username or url.query or url.port == 0:
         raise ValueError("its server must be a URL such as https://host:6443")
+    try:
+        for name in (url.hostname, endpoint.tls_server_name):
+            name.encode("idna")
+    except UnicodeError:
+        raise ValueError("its host or TLS server name is not a valid name") from None
     if not is_token(endpoint.credentials.token):
         raise ValueError("its token holds spaces or characters outside ASCII")
     try:

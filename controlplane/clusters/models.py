@@ -1,4 +1,6 @@
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 
 import orjson
@@ -8,8 +10,13 @@ from django.db.models.functions import Now
 from controlplane import crypto
 from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.endpoint import Credentials, Endpoint
+from controlplane.clusters.errors import Unreachable
 from controlplane.db import JsonField
 
+GLANCES_AT_ONCE = 4
+GLANCE_SECONDS = 4
+
+_glances: dict[int, threading.Semaphore] = {}
 _clients: dict[int, tuple[int, ClusterClient]] = {}
 _clients_lock = threading.Lock()
 
@@ -67,3 +74,16 @@ class Cluster(models.Model):
             if self.pk not in _clients or _clients[self.pk][0] != self.endpoint_version:
                 _clients[self.pk] = (self.endpoint_version, ClusterClient(self.endpoint, self.name))
             return _clients[self.pk][1]
+
+    @contextmanager
+    def glance(self) -> Iterator[ClusterClient]:
+        """For a read during a save, which holds a database connection: few at once, and each gives up soon."""
+        if self.is_down:
+            raise Unreachable(self.health_message, self.health)
+        places = _glances.setdefault(self.pk, threading.Semaphore(GLANCES_AT_ONCE))
+        if not places.acquire(timeout=1):
+            raise Unreachable(f"{self.server} is slow to answer")
+        try:
+            yield self.client().variant(read_seconds=GLANCE_SECONDS)
+        finally:
+            places.release()

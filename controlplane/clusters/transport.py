@@ -61,7 +61,7 @@ class Transport:
         configuration = Configuration(host=endpoint.server)
         configuration.retries = False
         configuration.keep_alive = True
-        configuration.connection_pool_maxsize = 8
+        configuration.connection_pool_maxsize = 32
         configuration.tls_server_name = endpoint.tls_server_name or None
         if urlsplit(endpoint.server).hostname in LOOPBACK_HOSTS:
             configuration.proxy = None
@@ -71,12 +71,14 @@ class Transport:
         self._headers = {"Accept": "application/json", "User-Agent": "controlplane"}
         self._bearer = Bearer(endpoint)
         self._label = label
+        self._read_seconds: float = READ_SECONDS
         self._throttle = _Throttle()
 
-    def acting_as(self, user: str) -> "Transport":
-        """The same connections, with every request made as that user."""
+    def variant(self, user: str, read_seconds: float) -> "Transport":
+        """On the same connections."""
         other = copy.copy(self)
-        other._headers = self._headers | {"Impersonate-User": user}
+        other._headers = self._headers | ({"Impersonate-User": user} if user else {})
+        other._read_seconds = read_seconds or self._read_seconds
         return other
 
     def request(
@@ -86,10 +88,10 @@ class Transport:
         query: Mapping[str, str] | None = None,
         body: Object | bytes | None = None,
         content_type: str = "application/json",
-        read_seconds: float = READ_SECONDS,
+        read_seconds: float = 0,
     ) -> Object:
         with self._network_errors():
-            data = self._open(method, path, query, body, content_type, read_seconds).data
+            data = self._open(method, path, query, body, content_type, read_seconds or self._read_seconds).data
         return self._decode(data)
 
     def stream(self, path: str, query: Mapping[str, str], read_seconds: float) -> Iterator[list[Object]]:

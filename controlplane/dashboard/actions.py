@@ -156,7 +156,7 @@ def delete_many(request: HttpRequest) -> HttpResponse:
 
 def restore(request: HttpRequest, uid: UUID) -> HttpResponse:
     last = last_revision_or_404(request, uid)
-    cluster = access_of(request).clusters().filter(name=last.cluster).first()
+    cluster = access_of(request).cluster(last.cluster)
     if cluster is None or not last.group:
         raise NotFound(f"{last.subject} is not a resource of a registered cluster.")
     target = Target(cluster, last.group, last.kind, last.namespace, last.name)
@@ -173,16 +173,18 @@ def _confirm(request: HttpRequest, action: Action, subjects: Mapping[Target, Res
         results = []
         for target in sorted(subjects, key=lambda target: (target.cluster.pk, target.key)):
             if resource := subjects[target]:
-                batch.lock(target, Preconditions(uid=str(resource.uid)))
+                batch.lock(target, Preconditions(uid=str(resource.uid), revision=resource.revision))
             result = action.run(batch, target, entered)
             results.append(result if isinstance(result, Saved) else Saved(result, "configured"))
         return results
 
     subject = str(next(iter(subjects))) if len(subjects) == 1 else f"{len(subjects)} resources"
     form = action.form(request.POST if request.method == "POST" else None, initial=request.GET.dict())
-    preview: Object = {}
+    preview: Object = {"seen": ",".join(sorted(f"{row.pk}/{row.revision}" for row in subjects.values() if row))}
     try:
-        if form.is_valid():
+        if action.shows_plan and request.POST.get("seen", preview["seen"]) != preview["seen"]:
+            preview["problem"] = "Nothing was done, because someone made a change meanwhile. This is the new plan."
+        elif form.is_valid():
             with changes(author_of(request), message=form.cleaned_data.get("message", "")) as batch:
                 saved = run(batch, form.cleaned_data)
             messages.success(request, f"{action.done} {subject}.")

@@ -29,7 +29,7 @@ class RemovalForm(forms.Form):
 
 
 def _cluster(request: HttpRequest, name: str) -> Cluster:
-    if cluster := access_of(request).clusters().filter(name=name).first():
+    if cluster := access_of(request).cluster(name):
         return cluster
     raise NotFound("There is no such cluster, or you have no grant on it.")
 

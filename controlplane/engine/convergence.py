@@ -60,10 +60,12 @@ def _settled(space: Workspace, wanted: Wanted) -> Child | None:
     if stranger := space.interests.recall(space.cluster(wanted.ref.cluster).pk, wanted.ref):
         may_adopt = ADOPT in space.resource.annotations or ownership.RELEASED in stranger["annotations"]
         return _foreign(wanted) if wanted.step.yields_to_others and not (may_adopt or space.provider.adopts) else None
-    # After a failure we look first, so that a standing conflict costs no write.
-    if space.lease and not space.lease.failures and space.may_write and wanted.may_create:
-        return _create(space, wanted, None)
-    return None
+    return _create(space, wanted, None) if wanted.may_create and creates_unasked(space) else None
+
+
+def creates_unasked(space: Workspace) -> bool:
+    """After a failure we look first, so that a standing conflict costs no write."""
+    return space.lease is not None and not space.lease.failures and space.may_write
 
 
 def _compare_and_write(space: Workspace, wanted: Wanted) -> Child:
@@ -86,8 +88,9 @@ def _compare_and_write(space: Workspace, wanted: Wanted) -> Child:
 
 def _restore(space: Workspace, wanted: Wanted, item: InventoryItem | None) -> Child:
     is_heal = item is not None and item.applied_manifest == wanted.digest
-    if item and is_heal and item.uid and quirks.removes_itself(wanted.ref, wanted.manifest):
-        item.seen, item.drift = _finished(item), None
+    has_run = item and item.uid and wanted.has_content_of(item.applied_manifest)
+    if item and has_run and quirks.removes_itself(wanted.ref, wanted.manifest):
+        item.seen, item.drift, item.applied_manifest = _finished(item), None, wanted.digest
         return item.as_child()
     if item:
         item.seen = None

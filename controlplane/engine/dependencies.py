@@ -1,7 +1,9 @@
 """Holds a resource's steps back until what it needs is Ready, and provides what the installation supplies."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
 from controlplane.engine.verdicts import Outcome, Verdict, listing
 from controlplane.kinds.context import Parent
@@ -9,6 +11,7 @@ from controlplane.kinds.registry import installed
 from controlplane.store import relations
 from controlplane.store.errors import AlreadyExists, NotFound
 from controlplane.store.models import Dependency, Resource
+from controlplane.store.queue import Trigger
 from controlplane.store.revisions import ENGINE
 from controlplane.store.targets import Target
 from controlplane.store.writes import changes
@@ -16,14 +19,24 @@ from controlplane.store.writes import changes
 PROVIDED = {"provided": True}
 
 
-def unmet(resource: Resource, *, provide: bool) -> Verdict | None:
-    """Providing is the installation's doing, so it goes on during the resource's pause. A plan skips it."""
-    if not (resource.provider and resource.provider.needs):
-        return None
-    dependencies = [row for row in resource.dependencies.order_by("pk") if provide or not row.provided]
-    found, reasons = relations.needed(dependencies), []
-    for dependency in dependencies:
-        other = found.get((dependency.kind, dependency.namespace, dependency.name))
+Standing = list[tuple[Dependency, Resource | None]]
+
+
+def standing_of(resources: Sequence[Resource]) -> dict[UUID, Standing]:
+    """For resources of one cluster: what each needs, and that resource if it exists."""
+    needy = [resource.pk for resource in resources if resource.provider and resource.provider.needs]
+    needs = relations.needs_of(needy) if needy else []
+    found = relations.needed(needs)
+    standing: dict[UUID, Standing] = {resource.pk: [] for resource in resources}
+    for need in needs:
+        standing[need.resource_id].append((need, found.get((need.kind, need.namespace, need.name))))
+    return standing
+
+
+def unmet(resource: Resource, standing: Standing) -> Verdict | None:
+    """Providing is the installation's doing, so it goes on during the resource's pause."""
+    reasons = []
+    for dependency, other in standing:
         if other is None and dependency.provided:
             _provide(resource, dependency)
         if other is None:
@@ -56,4 +69,6 @@ def _provide(resource: Resource, dependency: Dependency) -> None:
     document = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": dependency.name}}
     target = Target(resource.cluster, kind.group, kind.name, dependency.namespace, dependency.name)
     with suppress(AlreadyExists), changes(ENGINE, message=f"For {resource}") as batch:
-        Resource.objects.filter(pk=batch.create(target, document).resource.pk).update(claim=PROVIDED)
+        provided = batch.create(target, document).resource
+        Resource.objects.filter(pk=provided.pk).update(claim=PROVIDED)
+        batch.mark(provided.pk, Trigger.NEEDED)

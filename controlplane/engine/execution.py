@@ -1,13 +1,14 @@
 """Carries out one intent of a step, and tells how it came out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from controlplane.clusters.errors import ApiError, ClusterError, UnknownKind, Unreachable
 from controlplane.clusters.references import ObjectRef
-from controlplane.documents.values import Object, canonical, dig, merge_patch
+from controlplane.documents.values import Object, canonical, merge_patch
 from controlplane.engine import diffs, manifests, quirks, removal
-from controlplane.engine.convergence import converge
+from controlplane.engine.convergence import converge, creates_unasked
 from controlplane.engine.owned_resources import OwnedResources
 from controlplane.engine.workspace import Workspace
 from controlplane.kinds.context import Child
@@ -16,6 +17,7 @@ from controlplane.kinds.registry import AnyStep, installed
 from controlplane.kinds.signals import Stall
 
 Result = tuple[Child, Exception | None]
+CLAIMED_AT_ONCE = 50
 
 
 class Executor:
@@ -23,11 +25,35 @@ class Executor:
         self._space = space
         self.resources = OwnedResources(space)
         self.handled: set[tuple[str, ...]] = set()
+        self.is_complete = True
         # In a plan: the namespaces, and groups of CRDs, that would exist by now.
         self._foreseen = foreseen
 
-    def carry_out(self, intent: Intent, step: AnyStep) -> Result:
-        """A failure of this one object is returned, so that the step's other objects still get their turn."""
+    def carry_out(self, intents: Sequence[Intent], step: AnyStep) -> list[Result]:
+        """A failure of one object is returned, so that the step's other objects still get their turn."""
+        results: list[Result] = []
+        for start in range(0, len(intents), CLAIMED_AT_ONCE):
+            some = intents[start : start + CLAIMED_AT_ONCE]
+            if len(some) > 1 and creates_unasked(self._space):
+                self._space.inventory.reserve(self._space.cluster(), list(filter(None, map(self._if_new, some))))
+            results += (self._carry_out(intent, step) for intent in some)
+        return results
+
+    def _if_new(self, intent: Intent) -> ObjectRef | None:
+        """For an object that is about to be created. Whatever is wrong with it comes up in its turn."""
+        space = self._space
+        if not (isinstance(intent, Apply) and intent.create and not intent.cluster):
+            return None
+        with suppress(UnknownKind, ApiError, Stall):
+            ref = manifests.named_by(intent, space.resource)
+            owns = space.provider.owned(ref.type)
+            if owns and not owns.stored and not space.inventory.get(ref):
+                ref = manifests.place(ref, space.is_namespaced(ref), space.resource, space.provider)
+                is_known = space.inventory.get(ref) or space.interests.recall(space.cluster().pk, ref)
+                return None if is_known else ref
+        return None
+
+    def _carry_out(self, intent: Intent, step: AnyStep) -> Result:
         match intent:
             case Apply():
                 manifests.learn_secrets(self._space.journal.redactor, self._space.provider, intent.manifest)
@@ -79,7 +105,9 @@ class Executor:
         if space.is_plan and ref.type.group_kind == quirks.NAMESPACE.group_kind:
             self._foreseen.add(f"namespace {ref.name}")
         if ref.type.group_kind == quirks.DEFINITION.group_kind:
-            self._foreseen.add(f"kind {dig(intent.manifest, 'spec', 'names', 'kind')}.{ref.name.partition('.')[2]}")
+            # The server has not judged a paused pass's manifest.
+            with suppress(KeyError, TypeError):
+                self._foreseen.update(f"kind {served}" for served in quirks.served_by(intent.manifest))
         return child
 
     def _apply_resource(self, intent: Apply, ref: ObjectRef, step: AnyStep) -> Child:
@@ -99,7 +127,7 @@ class Executor:
     def _foresee(self, ref: ObjectRef, step: AnyStep, error: ClusterError) -> Child | None:
         """An object whose CRD or namespace is on its way is no failure."""
         space = self._space
-        if isinstance(error, UnknownKind) and f"kind {ref.type.kind}.{ref.type.group}" in self._foreseen:
+        if isinstance(error, UnknownKind) and f"kind {ref.type}" in self._foreseen:
             missing = "its CRD"
         elif isinstance(error, ApiError) and error.code == 404 and f"namespace {ref.namespace}" in self._foreseen:
             missing = "its namespace"
@@ -109,7 +137,7 @@ class Executor:
             space.journal.action("created", ref, step.name, "was created", unchecked=f"{missing} does not exist yet")
         else:
             # Discovery lags a moment behind an established CRD.
-            self.handled |= {ref.key, replace(ref, namespace="").key}
+            self.is_complete = False
             space.call_again(1)
         return Child(ref, "NotFound", f"{missing} is not served yet")
 

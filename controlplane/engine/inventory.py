@@ -4,10 +4,15 @@ Claims and releases are stored at once, because other resources depend on them. 
 stored when the pass ends. Without a lease, as in a plan, nothing is stored at all.
 """
 
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
+from uuid import UUID
 
+import orjson
 from django.db import transaction
 
+from controlplane import db
+from controlplane.clusters.errors import ClusterError
 from controlplane.clusters.models import Cluster
 from controlplane.clusters.references import ObjectRef
 from controlplane.documents.values import Object
@@ -22,6 +27,19 @@ _SAVED_FIELDS = (
     *("api_version", "step", "scope", "uid", "drift", "seen", "heals", "healed_at", "autoscaled"),
     *("applied_manifest", "applied_fingerprint", "applied_fields", "applied_entries"),
 )
+_NEW_COLUMNS = [field.attname for field in InventoryItem._meta.concrete_fields if not field.primary_key]
+_LISTED = ", ".join(f'"{column}"' for column in _NEW_COLUMNS)
+# Ids keep the order given, for deletion to reverse. Rows go in by name, so that two claimants cannot deadlock.
+_RESERVE = f"""
+    INSERT INTO engine_inventoryitem (id, {_LISTED})
+    SELECT * FROM (
+        SELECT nextval('engine_inventoryitem_id_seq'), {_LISTED}
+        FROM permit, jsonb_populate_recordset(NULL::engine_inventoryitem, %(rows)s::jsonb)
+    ) AS numbered ORDER BY "group", kind, name, namespace
+    ON CONFLICT DO NOTHING RETURNING id, "group", kind, namespace, name
+"""
+# How long one look at the fence covers the creations that were claimed with it.
+FENCE_SECONDS = 0.25
 
 
 def _values(item: InventoryItem) -> Object:
@@ -44,6 +62,8 @@ class Inventory:
         self._lease = lease
         self._coverage = coverage
         self._items = {item.ref.key: item for item in items}
+        self._reserved: dict[tuple[str, ...], InventoryItem] = {}
+        self._fenced_at = 0.0
         self._stored = {item.pk: _values(item) for item in self._items.values()}
 
     def items(self) -> list[InventoryItem]:
@@ -73,34 +93,45 @@ class Inventory:
             rival = Resource.objects.only("kind", "namespace", "name").filter(pk=owner).first()
             raise Conflict(ref, f"is owned by {rival}")
 
+    def reserve(self, cluster: Cluster, refs: Sequence[ObjectRef], uid: str = "") -> None:
+        """Store claims ahead of their use, all in one statement with the fence. Those of rivals are passed over."""
+        if not (self._lease and refs):
+            return
+        items = {ref.key: self._new_item(cluster, ref, uid) for ref in refs}
+        rows = [db.values_of(item, _NEW_COLUMNS) for item in items.values()]
+        stored = self._lease.run_if_permitted(_RESERVE, {"rows": db.as_json(rows)})
+        self._fenced_at = time.monotonic()
+        for key, *name in stored:
+            item = self._reserved[refs[0].cluster, *name] = items[refs[0].cluster, *name]
+            item.pk = key
+            self._coverage.ensure(cluster.pk, item.type)
+
     def claim(self, cluster: Cluster, ref: ObjectRef, uid: str = "") -> InventoryItem:
-        """Reserve the object for this resource, under the fence for the write that follows."""
-        fields = {
-            "api_version": ref.type.api_version,
-            "owner": self._owner,
-            "remote": ref.cluster,
-            "uid": uid,
-        }
+        """Make the object this resource's, under the fence for the write that follows."""
         if self._lease is None:
             self.refuse_if_rivals(cluster, ref)
-            item = InventoryItem(**_place(cluster, ref), **fields)
-        else:
-            with transaction.atomic():
-                self._lease.permit_write()
-                item, _ = InventoryItem.objects.get_or_create(**_place(cluster, ref), defaults=fields)
-                if item.owner_id != self._owner.pk:
-                    raise Conflict(ref, f"is owned by {item.owner}")
-                self._coverage.ensure(cluster.pk, ref.type)
-        self._items[ref.key] = item
-        self._stored[item.pk] = _values(item)
-        return item
+            self._reserved[ref.key] = self._new_item(cluster, ref, uid)
+        elif ref.key in self._reserved and time.monotonic() - self._fenced_at > FENCE_SECONDS:
+            self._lease.permit_write()
+            self._fenced_at = time.monotonic()
+        for _ in range(3):
+            if item := self._reserved.pop(ref.key, None):
+                self._items[ref.key], self._stored[item.pk] = item, _values(item)
+                return item
+            self.reserve(cluster, [ref], uid)
+            if ref.key not in self._reserved:
+                self.refuse_if_rivals(cluster, ref)
+        raise ClusterError("its claim keeps changing hands")
+
+    def _new_item(self, cluster: Cluster, ref: ObjectRef, uid: str) -> InventoryItem:
+        fields = {"api_version": ref.type.api_version, "owner_id": self._owner.pk, "remote": ref.cluster, "uid": uid}
+        return InventoryItem(**_place(cluster, ref), **fields)
 
     def expect_creation(self, item: InventoryItem) -> None:
         """Forget the old uid, so that after a crash the new object is known by its labels."""
         if self._lease:
-            with transaction.atomic():
-                self._lease.permit_write()
-                InventoryItem.objects.filter(pk=item.pk).update(uid="", last_failure="")
+            forget = "UPDATE engine_inventoryitem SET uid = '', last_failure = '' FROM permit WHERE id = %(id)s"
+            self._lease.run_if_permitted(f"{forget} RETURNING id", {"id": item.pk})
         item.uid = self._stored[item.pk]["uid"] = ""
 
     def withdraw_creation(self, item: InventoryItem, former_uid: str | None) -> None:
@@ -120,22 +151,29 @@ class Inventory:
     def changed(self) -> list[InventoryItem]:
         return [item for item in self._items.values() if _values(item) != self._stored[item.pk]]
 
-    def save(self) -> bool:
-        """Store the changes, under the lease's lock. True if the watcher saw something that the pass did not.
 
-        Versions cannot be ordered, so where the watcher wrote during the pass its sighting stands: it is
-        either newer than ours, or the watcher has our write still to come.
-        """
-        changed = {item.pk: item for item in self.changed()}
-        rows = InventoryItem.objects.filter(pk__in=changed, owner=self._owner)
-        overtaken = False
-        for pk, count, seen in rows.values_list("pk", "sightings", "seen"):
-            item = changed[pk]
-            if count != item.sightings:
-                overtaken |= matters(item.seen, seen)
-                item.seen = seen
-            item.save(update_fields=_SAVED_FIELDS)
-        return overtaken
+def save(items: Sequence[InventoryItem]) -> set[UUID]:
+    """Store changes, under their owners' Work locks. Returns those for which the watcher saw more than the pass.
+
+    Versions cannot be ordered, so where the watcher wrote during the pass its sighting stands: it is
+    either newer than ours, or the watcher has our write still to come.
+    """
+    if not items:
+        return set()
+    changed, overtaken, rows = {item.pk: item for item in items}, set(), []
+    stored = "SELECT id, owner_id, sightings, seen FROM engine_inventoryitem WHERE id = ANY(%(ids)s)"
+    for key, owner, count, text in db.query(stored, {"ids": list(changed)}):
+        item = changed[key]
+        if owner != item.owner_id:
+            continue
+        if count != item.sightings:
+            seen = text and orjson.loads(text)
+            if matters(item.seen, seen):
+                overtaken.add(owner)
+            item.seen = seen
+        rows.append({"id": key, **_values(item)})
+    db.update(InventoryItem, rows)
+    return overtaken
 
 
 def _place(cluster: Cluster, ref: ObjectRef) -> Object:

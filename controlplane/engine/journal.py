@@ -1,28 +1,20 @@
 """What one pass did and found, collected in memory and stored when the pass ends."""
 
-import secrets
+import random
 import time
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from controlplane.clusters.references import ObjectRef
-from controlplane.db import query
 from controlplane.documents.redaction import Redactor
 from controlplane.documents.values import Object
-from controlplane.engine.models import Run
 from controlplane.store.installation import identity
 from controlplane.store.models import Record, Resource
 
 Action = Literal[
     "created", "changed", "healed", "adopted", "replaced", "edited", "deleted", "kept", "released", "drifted"
 ]
-
-_FOLD_EVENT = """
-    INSERT INTO engine_event (resource_uid, cluster, "group", kind, namespace, name,
-                              type, reason, message, source, digest, count)
-    VALUES (%(resource_uid)s, %(cluster)s, %(group)s, %(kind)s, %(namespace)s, %(name)s,
-            %(type)s, %(reason)s, %(message)s, %(source)s, %(digest)s, 1)
-    ON CONFLICT (resource_uid, digest) DO UPDATE SET count = engine_event.count + 1, time = excluded.time
-"""
 
 
 def milliseconds_since(started: float) -> float:
@@ -36,7 +28,7 @@ def subject_of(ref: ObjectRef) -> Object:
 
 class Journal:
     def __init__(self) -> None:
-        self.id = secrets.token_hex(8)
+        self.id = f"{random.getrandbits(64):016x}"
         self.redactor = Redactor()
         self.steps: list[Object] = []
         self.actions: list[Object] = []
@@ -56,27 +48,29 @@ class Journal:
     def event(self, reason: str, message: str, warning: bool = False) -> None:
         self.events.append(("Warning" if warning else "Normal", reason, message))
 
-    def store_run(self, resource: Resource, triggers: list[str], outcome: str, message: str) -> None:
-        Run.objects.create(
-            **Record.about(resource),
-            generation=resource.generation,
-            log_id=self.id,
-            found_drift=any("drift" in action for action in self.actions),
-            triggers=triggers,
-            outcome=outcome,
-            message=message,
-            duration_ms=milliseconds_since(self._started),
-            steps=self.redacted(self.steps),
-            actions=self.redacted(self.actions),
-        )
+    def run_row(self, resource: Resource, triggers: Sequence[str], outcome: str, message: str) -> Object:
+        return Record.about(resource) | {
+            "generation": resource.generation,
+            "log_id": self.id,
+            "found_drift": any("drift" in action for action in self.actions),
+            "triggers": list(map(str, triggers)),
+            "outcome": str(outcome),
+            "message": message,
+            "duration_ms": milliseconds_since(self._started),
+            "steps": self.redacted(self.steps),
+            "actions": self.redacted(self.actions),
+        }
 
-    def store_events(self, resource: Resource, source: str) -> None:
-        for event_type, reason, message in self.events:
-            event = {"type": event_type, "reason": reason, "message": self.redactor.message(message)}
-            query(
-                _FOLD_EVENT,
-                Record.about(resource) | event | {"source": source, "digest": identity().digest(event)},
-            )
+    def event_rows(self, resource: Resource, source: str) -> list[Object]:
+        counts = Counter(
+            (event_type, reason, self.redactor.message(words)) for event_type, reason, words in self.events
+        )
+        return [
+            Record.about(resource)
+            | dict(zip(("type", "reason", "message"), event, strict=True))
+            | {"source": source, "digest": identity().digest(event), "count": count}
+            for event, count in counts.items()
+        ]
 
     def redacted(self, entries: list[Object]) -> list[Object]:
         return [entry | {"message": self.redactor.message(entry["message"])} for entry in entries]

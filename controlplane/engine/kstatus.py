@@ -75,10 +75,8 @@ def _deployment(live: Object) -> Health:
         return "Failed", _words(live, "Progressing")
     updated, unavailable = _count(live, "updatedReplicas"), _count(live, "unavailableReplicas")
     if unavailable and updated < _count(live, "replicas") and not _is(live, "ReplicaFailure", "True"):
-        return (
-            "InProgress",
-            f"rolling out, with {updated} of {live['spec'].get('replicas', 1)} replicas updated and {unavailable} not available",
-        )
+        wanted = live["spec"].get("replicas", 1)
+        return "InProgress", f"rolling out, with {updated} of {wanted} replicas updated and {unavailable} not available"
     if (pods := _replica_set(live)) != CURRENT:
         return pods
     if outdated := _short_of(live, live["spec"].get("replicas", 1), updated="updatedReplicas"):

@@ -2,24 +2,29 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 from uuid import UUID, uuid4
 
 import structlog
 from django.db import DatabaseError
 
-from controlplane.db import query, release_connection
+from controlplane.db import as_json, query, release_connection
+from controlplane.documents.values import Object
 from controlplane.store.queue import Trigger
 
 log = structlog.get_logger(__name__)
 
 LEASE_SECONDS = 12
 RENEW_SECONDS = 3
-LARGEST_BATCH = 50
+FIRST_BATCH = 8
+LARGEST_BATCH = 200
 # A batch takes this share of the backlog, so a short queue is spread over all threads one by one.
-BATCH_SHARE = 8
+BATCH_SHARE = 4
+
+INTERRUPTING = frozenset({Trigger.PAUSE, Trigger.DELETE, Trigger.TRANSFER})
 
 _CLAIMABLE = "due_at <= now() AND (lease_until IS NULL OR lease_until < now())"
 _UNTIL = f"clock_timestamp() + interval '{LEASE_SECONDS}s'"
@@ -59,34 +64,64 @@ class Lease:
 
     def permit_write(self) -> None:
         """The fence before each change to a cluster."""
-        if {Trigger.PAUSE, Trigger.DELETE, Trigger.TRANSFER}.intersection(self.hold()):
+        if INTERRUPTING.intersection(self.hold()):
             raise Interrupted
 
-    def finish(self, *, failed: bool, again_in: float | None, is_complete: bool) -> None:
-        """Give the lease up. Work marked during the pass stays due, and an unfinished deep check stays owed."""
-        query(
-            """UPDATE store_work SET
-                   due_at = CASE WHEN triggers <> '{}' THEN now()
-                                 ELSE clock_timestamp() + %(delay)s::float * interval '1s' END,
-                   priority = CASE WHEN triggers = '{}' THEN %(priority)s ELSE priority END,
-                   failures = CASE WHEN %(failed)s THEN failures + 1 ELSE 0 END,
-                   verified_at = CASE WHEN %(verified)s THEN now() ELSE verified_at END,
-                   claimed_triggers = %(still_owed)s, lease = NULL, lease_until = NULL,
-                   passes = passes + 1, passed_at = now()
-               WHERE resource_id = %(resource)s AND lease = %(token)s""",
-            {
-                "resource": self.resource,
-                "token": self.token,
-                "delay": again_in,
-                "priority": (Trigger.RETRY if failed else Trigger.TIMER).priority,
-                "failed": failed,
-                "verified": self.is_deep and is_complete,
-                "still_owed": [Trigger.DEEP_RESYNC.value] if self.is_deep and not is_complete else [],
-            },
+    def run_if_permitted(self, statement: str, parameters: Object) -> list[tuple[Any, ...]]:
+        """`permit_write` and a statement that reads from `permit` and returns rows, in one round trip."""
+        rows = query(
+            f"""WITH fence AS (
+                    UPDATE store_work SET lease_until = {_UNTIL} WHERE resource_id = %(resource)s AND lease = %(token)s
+                    RETURNING triggers && %(interrupting)s::text[] AS is_interrupted
+                ), permit AS (SELECT FROM fence WHERE NOT is_interrupted), done AS ({statement})
+                SELECT is_interrupted, done.* FROM fence LEFT JOIN done ON true""",
+            parameters | {"resource": self.resource, "token": self.token, "interrupting": list(map(str, INTERRUPTING))},
         )
+        if not rows:
+            raise LeaseLost
+        if rows[0][0]:
+            raise Interrupted
+        return [row[1:] for row in rows if row[1] is not None]
+
+    def ending(self, *, failed: bool, again_in: float | None, is_complete: bool) -> Object:
+        """For `finish`. A deep check that did not complete stays owed."""
+        return {
+            "resource": self.resource,
+            "token": self.token,
+            "delay": again_in,
+            "next_priority": (Trigger.RETRY if failed else Trigger.TIMER).priority,
+            "failed": failed,
+            "verified": self.is_deep and is_complete,
+            "still_owed": [Trigger.DEEP_RESYNC.value] if self.is_deep and not is_complete else [],
+        }
 
 
-def claim(cluster_id: int) -> list[Lease]:
+def lock(leases: Sequence[Lease], others: Collection[UUID]) -> set[UUID]:
+    """Lock all their Work rows in one go. Returns the resources whose lease is still ours."""
+    rows = query(
+        "SELECT resource_id, lease FROM store_work WHERE resource_id = ANY(%(ids)s) ORDER BY 1 FOR NO KEY UPDATE",
+        {"ids": [*(lease.resource for lease in leases), *others]},
+    )
+    return {resource for resource, _ in {(lease.resource, lease.token) for lease in leases}.intersection(rows)}
+
+
+def finish(endings: Sequence[Object]) -> None:
+    """Give up leases whose rows are locked. Work that was marked during a pass stays due."""
+    query(
+        """UPDATE store_work SET
+               due_at = CASE WHEN triggers <> '{}' THEN now() ELSE clock_timestamp() + delay * interval '1s' END,
+               priority = CASE WHEN triggers = '{}' THEN next_priority ELSE priority END,
+               failures = CASE WHEN failed THEN failures + 1 ELSE 0 END,
+               verified_at = CASE WHEN verified THEN now() ELSE verified_at END,
+               claimed_triggers = still_owed, lease = NULL, lease_until = NULL, passes = passes + 1, passed_at = now()
+           FROM jsonb_to_recordset(%(endings)s::jsonb) AS ending(
+               resource uuid, token uuid, delay float, next_priority int, failed bool, verified bool, still_owed text[])
+           WHERE resource_id = resource AND lease = token AND resource_id = ANY(%(ids)s)""",
+        {"endings": as_json(endings), "ids": [ending["resource"] for ending in endings]},
+    )
+
+
+def claim(cluster_id: int, most: int = LARGEST_BATCH) -> list[Lease]:
     """The most urgent work of one cluster. Work under a lapsed lease is claimed like any other."""
     token = uuid4()
     rows = query(
@@ -96,7 +131,7 @@ def claim(cluster_id: int) -> list[Lease]:
                 ORDER BY priority, due_at
                 LIMIT (SELECT greatest(1, count(*) / {BATCH_SHARE}) FROM (
                     SELECT FROM store_work WHERE cluster_id = %(cluster)s AND {_CLAIMABLE}
-                    LIMIT {LARGEST_BATCH * BATCH_SHARE}) AS backlog)
+                    LIMIT %(enough)s) AS backlog)
                 FOR NO KEY UPDATE SKIP LOCKED
             ), claimed AS (
                 UPDATE store_work AS work SET
@@ -106,7 +141,7 @@ def claim(cluster_id: int) -> list[Lease]:
                 RETURNING work.resource_id, claimed_triggers, failures, batch.priority, batch.due_at
             )
             SELECT resource_id, claimed_triggers, failures FROM claimed ORDER BY priority, due_at""",
-        {"cluster": cluster_id, "token": token},
+        {"cluster": cluster_id, "token": token, "enough": min(most, LARGEST_BATCH) * BATCH_SHARE},
     )
     return [
         Lease(resource, token, triggers or [Trigger.RETRY if failures else Trigger.TIMER], failures)

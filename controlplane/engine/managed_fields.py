@@ -5,6 +5,7 @@ other people's additions never count, and a field that someone else changes drop
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -30,7 +31,8 @@ def is_ours(entry: Object) -> bool:
 def our_fields(live: Object) -> dict[str, Any]:
     """The value of each field that we own, by path."""
     ours = next(filter(is_ours, entries(live)), {})
-    return dict(_leaves(ours.get("fieldsV1", {}), live, ""))
+    theirs = [entry.get("fieldsV1", {}) for entry in entries(live) if entry is not ours]
+    return dict(_leaves(ours.get("fieldsV1", {}), live, "", theirs))
 
 
 def managers_by_field(live: Object) -> dict[str, list[str]]:
@@ -38,7 +40,7 @@ def managers_by_field(live: Object) -> dict[str, list[str]]:
     managers: dict[str, list[str]] = {}
     for entry in entries(live):
         if not is_ours(entry) and entry.get("subresource") != "status":
-            for path, _ in _leaves(entry.get("fieldsV1", {}), live, ""):
+            for path, _ in _leaves(entry.get("fieldsV1", {}), live, "", []):
                 managers.setdefault(path, []).append(entry.get("manager", "unknown"))
     return managers
 
@@ -60,6 +62,7 @@ def member(value: Any, key: str) -> Any:
     return next(iter(items[int(text) :]), None)
 
 
+@lru_cache(maxsize=4096)
 def extend(path: str, key: str) -> str:
     if key[0] == "f":
         return f"{path}{field_path(['_', key[2:]])[1:]}".removeprefix(".")
@@ -68,11 +71,13 @@ def extend(path: str, key: str) -> str:
     return f"{path}[{key[2:]}]"
 
 
-def _leaves(fields: FieldSet, value: Any, path: str) -> Iterator[tuple[str, Any]]:
+def _leaves(fields: FieldSet, value: Any, path: str, theirs: list[FieldSet]) -> Iterator[tuple[str, Any]]:
     for key, below in fields.items():
         if key == ".":
             continue
+        part, shared = member(value, key), theirs and [other[key] for other in theirs if other.get(key)]
         if below:
-            yield from _leaves(below, member(value, key), extend(path, key))
+            yield from _leaves(below, part, extend(path, key), shared)
         else:
-            yield extend(path, key), member(value, key)
+            # Of an empty map that we sent, we own nothing that others then put in.
+            yield extend(path, key), None if shared or part == {} else part

@@ -29,6 +29,10 @@ class Wanted:
     may_create: bool
     ignore: list[str]
 
+    def has_content_of(self, digest: str) -> bool:
+        """Whether the step rendered the same then, whoever owned it and whatever was ignored."""
+        return digest.partition(".")[0] == self.digest.partition(".")[0]
+
 
 def sensitive_paths(provider: AnyProvider, object_type: ObjectType) -> list[str]:
     owns = provider.owned(object_type)
@@ -41,6 +45,10 @@ def secret_paths(provider: AnyProvider, object_type: ObjectType) -> list[str]:
 
 def learn_secrets(redactor: Redactor, provider: AnyProvider, manifest: Object) -> None:
     object_type = ObjectType(str(manifest.get("apiVersion")), str(manifest.get("kind")))
+    if manifest.get("type") == "kubernetes.io/service-account-token":
+        # Beside it lie the namespace's name and the CA, which messages need.
+        redactor.learn(dig(manifest, "data", "token"))
+        return
     for path in secret_paths(provider, object_type):
         redactor.learn(dig(manifest, *path.split(".")))
 
@@ -77,7 +85,6 @@ def place(ref: ObjectRef, namespaced: bool, owner: Resource, provider: AnyProvid
 def prepare(intent: Apply, ref: ObjectRef, step: AnyStep, scope: str, owner: Resource) -> Wanted:
     sent = intent.manifest["metadata"]
     metadata = {key: sent[key] for key in _METADATA_WE_SEND if sent.get(key)}
-    metadata["labels"] = metadata.get("labels", {}) | ownership.labels_for(owner)
     if ref.namespace:
         metadata["namespace"] = ref.namespace
     # Charts print `data: null`, which would claim the whole of what others add there.
@@ -86,4 +93,6 @@ def prepare(intent: Apply, ref: ObjectRef, step: AnyStep, scope: str, owner: Res
     }
     quirks.normalise(ref.type, manifest)
     ignore = [*intent.ignore, *quirks.filled_in_by_the_cluster(ref.type, manifest)]
-    return Wanted(ref, manifest, identity().digest([manifest, ignore]), step, scope, intent.create, ignore)
+    digest = f"{identity().digest(manifest)}.{identity().digest([str(owner.uid), ignore])[:8]}"
+    metadata["labels"] = metadata.get("labels", {}) | ownership.labels_for(owner)
+    return Wanted(ref, manifest, digest, step, scope, intent.create, ignore)

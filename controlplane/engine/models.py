@@ -94,11 +94,14 @@ class Interest(ClusterKind):
         return f"{self.kind} {self.namespace}/{self.name}"
 
 
+def longest_silence() -> timedelta:
+    return timedelta(seconds=2 * (settings.WATCH_SECONDS + WATCH_GRACE_SECONDS))
+
+
 class WatchQuerySet(models.QuerySet["Watch"]):
     def live(self) -> "WatchQuerySet":
         """Those whose stored sightings can be trusted."""
-        longest_silence = timedelta(seconds=2 * (settings.WATCH_SECONDS + WATCH_GRACE_SECONDS))
-        return self.filter(lease_until__gt=Now(), problem="", heard_at__gt=Now() - longest_silence)
+        return self.filter(lease_until__gt=Now(), problem="", heard_at__gt=Now() - longest_silence())
 
 
 class Watch(ClusterKind):

@@ -12,7 +12,7 @@ from controlplane.engine.workspace import Workspace
 from controlplane.kinds.context import Child, HealthState
 from controlplane.kinds.registry import AnyStep
 from controlplane.kinds.signals import Stall
-from controlplane.store import representation
+from controlplane.store import relations, representation, rows
 from controlplane.store.admission import IMMUTABLE
 from controlplane.store.annotations import ADOPT
 from controlplane.store.errors import Invalid, NotFound, Refusal
@@ -58,6 +58,15 @@ class OwnedResources:
         try:
             return self._save(ref, manifest, step, claim)
         except Conflict:
+            if self._space.lease:
+                relations.follow(self._owner, ref.type.kind, ref.namespace, ref.name)
+                # It may have gone just before we began to follow it.
+                if (
+                    not Target(self._owner.cluster, ref.type.group, ref.type.kind, ref.namespace, ref.name)
+                    .rows()
+                    .exists()
+                ):
+                    self._space.call_again(0)
             if step.yields_to_others:
                 return Child(ref, "Foreign", "it is not ours")
             raise
@@ -88,7 +97,7 @@ class OwnedResources:
     def _save(self, ref: ObjectRef, manifest: Object, step: AnyStep, claim: Object) -> Child:
         target = Target(self._owner.cluster, ref.type.group, ref.type.kind, ref.namespace, ref.name)
         with self._changes() as batch:
-            if existing := target.rows().select_for_update(no_key=True).first():
+            if existing := rows.lock_named(target):
                 self._refuse_if_not_ours(ref, existing)
             saved = batch.apply(target, manifest) if existing else batch.create(target, manifest)
             claim = claim | {"revision": saved.resource.revision}

@@ -1,9 +1,8 @@
-"""One pass over one resource: decide what it needs, run that, and store the result under the fence."""
+"""One pass over one resource: decide what it needs, run that, and say what is to be stored."""
 
 import time
 from contextlib import suppress
 from dataclasses import replace
-from uuid import UUID
 
 import structlog
 from django.utils import timezone
@@ -14,19 +13,19 @@ from controlplane.engine.conditions import conditions_for
 from controlplane.engine.interests import Interests
 from controlplane.engine.inventory import Inventory
 from controlplane.engine.journal import Journal
-from controlplane.engine.leases import Interrupted, Lease, LeaseLost
+from controlplane.engine.leases import Interrupted, Lease
 from controlplane.engine.pipeline import Pipeline
+from controlplane.engine.results import Result
 from controlplane.engine.services import context_for, kind_status
 from controlplane.engine.verdicts import Outcome, Verdict, listing, verdict_for
 from controlplane.engine.workspace import Workspace
 from controlplane.kinds.registry import installed
 from controlplane.kinds.signals import Stall
-from controlplane.store import queue, relations, rows, wakeups
+from controlplane.store import wakeups
 from controlplane.store.annotations import ADOPT, TAKEOVER
 from controlplane.store.errors import Conflict, NotFound
 from controlplane.store.models import Resource
 from controlplane.store.preconditions import Preconditions
-from controlplane.store.queue import Trigger
 from controlplane.store.revisions import ENGINE
 from controlplane.store.targets import Target
 from controlplane.store.writes import changes
@@ -38,7 +37,15 @@ _INTERRUPTED = Verdict(Outcome.INTERRUPTED, "Interrupted", "Stopped early, for a
 
 
 class Pass:
-    def __init__(self, resource: Resource, lease: Lease, inventory: Inventory, interests: Interests) -> None:
+    def __init__(
+        self,
+        resource: Resource,
+        lease: Lease,
+        inventory: Inventory,
+        interests: Interests,
+        standing: dependencies.Standing,
+    ) -> None:
+        self._standing = standing
         self._resource = resource
         self._lease = lease
         self._inventory = inventory
@@ -51,8 +58,8 @@ class Pass:
         self._one_shots: dict[str, str] = {}
         self._delays: list[float] = []
 
-    def run(self) -> None:
-        """Raises LeaseLost, having stored nothing, if the resource is no longer this worker's."""
+    def run(self) -> Result:
+        """Raises LeaseLost if the resource is no longer this worker's."""
         started = time.monotonic()
         structlog.contextvars.bind_contextvars(run=self._journal.id)
         self._end_pause_when_due()
@@ -63,10 +70,10 @@ class Pass:
             verdict = _INTERRUPTED
         except Exception as error:
             verdict = verdict_for(error, self._journal.redactor)
-        self._store(replace(verdict, message=self._journal.redactor.message(verdict.message)))
         metrics.count_pass(self._resource, verdict.outcome, time.monotonic() - started)
         if verdict.outcome == Outcome.UNKNOWN and not self._resource.cluster.is_down:
             wakeups.wake_prober(self._resource.cluster_id)
+        return self._result(replace(verdict, message=self._journal.redactor.message(verdict.message)))
 
     def _end_pause_when_due(self) -> None:
         pause = self._resource.pause
@@ -85,7 +92,7 @@ class Pass:
             raise Stall(f"{missing}. Its children are left alone.", PROVIDER_MISSING)
         space = Workspace(resource, provider, self._lease, self._inventory, self._interests, self._journal)
         space.context = context_for(space)
-        unmet = dependencies.unmet(resource, provide=True)
+        unmet = dependencies.unmet(resource, self._standing)
         if resource.deleted_at and resource.is_held:
             Pipeline(space).survey()
             return Verdict(Outcome.PAUSED, "Paused", "Deletion waits until the pause ends.")
@@ -141,64 +148,29 @@ class Pass:
             or (before.get("message") != verdict.message and verdict.is_retried)
         )
 
-    def _store(self, verdict: Verdict) -> None:
-        resource, status = self._resource, self._status(verdict)
+    def _result(self, verdict: Verdict) -> Result:
+        resource, journal, status = self._resource, self._journal, self._status(verdict)
+        retry = [verdict.retry_delay(self._lease.failures)] if verdict.is_retried else []
+        is_complete = verdict.outcome not in (Outcome.FAILED, Outcome.UNKNOWN, Outcome.INTERRUPTED)
+        again_in = min([*self._delays, *retry], default=None)
         changes_resource = (
             canonical(status) != canonical(resource.status)
             or self._finalizers != set(resource.finalizers)
             or verdict.outcome == Outcome.DELETED
         )
-        remembers, is_news = canonical(self._memory) != canonical(resource.memory), self._is_news(verdict)
-        records = is_news or self._journal.events or self._inventory.changed()
-        if not (changes_resource or remembers or records or self._one_shots):
-            self._finish(verdict)
-            return
-
-        with changes(ENGINE, message="The one-shot request was carried out") as batch:
-            latest = Resource.objects.select_for_update(no_key=True).defer("spec").filter(pk=resource.pk).first()
-            if latest is None:
-                raise LeaseLost
-            if remembers:
-                Resource.objects.filter(pk=resource.pk).update(memory=self._memory)
-            followers = self._save_resource(latest, status, verdict) if changes_resource else set()
-            is_gone = verdict.outcome == Outcome.DELETED and not latest.finalizers
-            # In the same transaction as the memory, so that a request is acted on exactly once.
-            if done := [key for key, value in self._one_shots.items() if latest.annotations.get(key) == value]:
-                batch.annotate(Target.of(resource), dict.fromkeys(done))
-            for follower in followers:
-                batch.mark(follower, Trigger.RESOURCE)
-            batch.finish(also_lock=resource.pk)
-            self._lease.hold()
-            self._store_records(verdict, is_news)
-            if is_gone:
-                rows.remove(latest)
-            self._finish(verdict)
+        is_news = self._is_news(verdict)
         if is_news:
-            log.info(verdict.message, outcome=verdict.outcome.value, actions=len(self._journal.actions))
-
-    def _store_records(self, verdict: Verdict, is_news: bool) -> None:
-        resource = self._resource
-        if self._inventory.save():
-            queue.mark_due([resource.pk], Trigger.CHILD)
-        self._journal.store_events(resource, resource.provider.agent if resource.provider else ENGINE.name)
-        if is_news:
-            self._journal.store_run(resource, list(self._lease.triggers), verdict.outcome, verdict.message)
-
-    def _save_resource(self, latest: Resource, status: Object, verdict: Verdict) -> set[UUID]:
-        """Only status and our own finalizer changes, so whatever people wrote meanwhile survives.
-
-        Returns the resources that must hear of it.
-        """
-        before, was = set(self._resource.finalizers), (latest.state, latest.is_ready)
-        added, removed = self._finalizers - before, before - self._finalizers
-        latest.finalizers = sorted((set(latest.finalizers) | added) - removed)
-        latest.status = status
-        rows.update(latest, "status", "finalizers")
-        is_notable = verdict.outcome == Outcome.DELETED or verdict.is_failure or was != (latest.state, latest.is_ready)
-        return relations.followers(latest) if is_notable else set()
-
-    def _finish(self, verdict: Verdict) -> None:
-        retry = [verdict.retry_delay(self._lease.failures)] if verdict.is_retried else []
-        again_in = min([*self._delays, *retry], default=None)
-        is_complete = verdict.outcome not in (Outcome.FAILED, Outcome.UNKNOWN, Outcome.INTERRUPTED)
-        self._lease.finish(failed=verdict.is_retried, again_in=again_in, is_complete=is_complete)
+            log.info(verdict.message, outcome=verdict.outcome.value, actions=len(journal.actions))
+        return Result(
+            resource,
+            self._lease,
+            verdict,
+            ending=self._lease.ending(failed=verdict.is_retried, again_in=again_in, is_complete=is_complete),
+            status=status if changes_resource else None,
+            finalizers=self._finalizers,
+            memory=self._memory if canonical(self._memory) != canonical(resource.memory) else None,
+            one_shots=self._one_shots,
+            items=self._inventory.changed(),
+            events=journal.event_rows(resource, resource.provider.agent if resource.provider else ENGINE.name),
+            run=journal.run_row(resource, self._lease.triggers, verdict.outcome, verdict.message) if is_news else None,
+        )

@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import partial
 
 from controlplane.clusters.errors import ClusterError
-from controlplane.engine import removal
+from controlplane.clusters.references import ObjectRef
+from controlplane.engine import quirks, removal
 from controlplane.engine.execution import Executor, Result
 from controlplane.engine.findings import survey
 from controlplane.engine.models import InventoryItem
@@ -44,7 +45,9 @@ class Pipeline:
                 verdicts.append(verdict)
                 is_open = not step.gates
 
-        if self._reached == {step.name for step in space.provider.walk()}:
+        # What is no longer wanted may be all that still serves.
+        may_prune = self._executor.is_complete and (space.is_plan or all(v.reason != "ChildFailed" for v in verdicts))
+        if may_prune and self._reached == {step.name for step in space.provider.walk()}:
             verdicts += filter(None, [self._prune()])
             space.interests.forget_unused()
         elif not space.is_plan and not any(verdict.outcome == Outcome.UNKNOWN for verdict in verdicts):
@@ -110,7 +113,17 @@ class Pipeline:
         return verdict
 
     def _apply_and_judge(self, step: AnyStep) -> Verdict | None:
-        children = [(leaf, child) for leaf in step.walk() for child in self._apply(leaf, leaf is not step)]
+        children: list[tuple[AnyStep, Child]] = []
+        failures: list[tuple[ObjectRef, Exception]] = []
+        for leaf in step.walk():
+            try:
+                children += ((leaf, child) for child in self._apply(leaf, leaf is not step))
+            except ObjectsFailed as some:
+                failures += some.failures
+                if not step.keeps_going:
+                    break
+        if failures:
+            raise ObjectsFailed(failures)
         self._failed_scopes.discard(self._context.item)
         unready = [
             child for leaf, child in children if not (leaf.ready(self._context, child) if leaf.ready else child.ready)
@@ -133,7 +146,7 @@ class Pipeline:
 
     def _carry_out(self, leaf: AnyStep, rendered: Rendered) -> list[Child]:
         # Rendered in full first, so that a hook that fails halfway has written nothing.
-        results = [self._executor.carry_out(intent, leaf) for intent in list(intents_in(rendered))]
+        results = self._executor.carry_out(list(intents_in(rendered)), leaf)
         for child, _ in results:
             if leaf.observe:
                 leaf.observe(self._context, child)
@@ -178,12 +191,17 @@ class Pipeline:
     def _remove(
         self, name: str, items: Sequence[InventoryItem], rows: Sequence[Resource], why: str, event: str
     ) -> Verdict | None:
-        """The newest first, which undoes the order of creation."""
+        """The newest first, and custom objects before the rest, which may hold the operator that finalizes them."""
         space, executor = self._space, self._executor
 
         def work() -> Verdict | None:
-            results = [executor.guarded(i.ref, partial(removal.remove, space, i, why)) for i in reversed(items)]
-            results += [executor.guarded(ref_of(row), partial(executor.resources.remove, row, why)) for row in rows]
+            results = [executor.guarded(ref_of(row), partial(executor.resources.remove, row, why)) for row in rows]
+            for is_custom in (True, False):
+                wave = [item for item in reversed(items) if quirks.is_custom(item.type) == is_custom]
+                removals = [executor.guarded(item.ref, partial(removal.remove, space, item, why)) for item in wave]
+                results += removals
+                if space.may_write and not space.is_plan and any(error or not one.ready for one, error in removals):
+                    break
             remaining = _still_there(_children(results))
             return remaining if space.may_write else None
 

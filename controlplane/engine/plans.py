@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from controlplane.accounts.access import Scope
@@ -19,7 +18,9 @@ from controlplane.engine.verdicts import Outcome, Verdict, verdict_for
 from controlplane.engine.watching.coverage import Coverage
 from controlplane.engine.workspace import Workspace
 from controlplane.kinds.signals import Stall
+from controlplane.store import sealing
 from controlplane.store.errors import BadRequest, Forbidden, NotFound
+from controlplane.store.models import Resource
 from controlplane.store.revisions import Author
 from controlplane.store.targets import Target
 from controlplane.store.writes import Changes, Saved, changes
@@ -71,9 +72,12 @@ def plan_cluster(author: Author, cluster: Cluster) -> list[Object]:
     entries: list[Object] = []
     rows = cluster.resources.filter(author.access.resources()).defer("spec", "status", "memory")
     for resource in rows.order_by("kind", "namespace", "name"):
-        if resource.provider:
-            with suppress(Forbidden, NotFound):
-                entries += plan_stored(author, Target.of(resource))
+        try:
+            entries += plan_stored(author, Target.of(resource))
+        except (Forbidden, NotFound):
+            continue
+        except BadRequest as refusal:
+            entries.append(_entry(resource, "unchanged", str(refusal), [], []))
     return [entry for entry in entries if entry["changes"] or entry["error"]]
 
 
@@ -88,7 +92,9 @@ def _prepare(saved: Saved) -> _Rehearsal:
         space.context = context_for(space)
     except Stall as stall:
         raise BadRequest(str(stall)) from None
-    held_back = dependencies.unmet(resource, provide=False)
+    sealing.secrets_of(resource, space.journal.redactor)
+    chosen = [pair for pair in dependencies.standing_of([resource])[resource.pk] if not pair[0].provided]
+    held_back = dependencies.unmet(resource, chosen)
     return _Rehearsal("deleted" if resource.deleted_at else saved.result, space, held_back)
 
 
@@ -120,16 +126,14 @@ def _rehearse(rehearsal: _Rehearsal, foreseen: set[str], author: Author) -> Obje
     notes = [f"It stays paused until it is resumed: {resource.pause.reason}"] if resource.pause else []
     notes += [f"The cluster is paused: {resource.cluster.paused}"] if resource.cluster.paused else []
     notes += [f"It waits: {rehearsal.held_back.message}"] if rehearsal.held_back else []
-    return {
-        "apiVersion": resource.api_version,
-        "kind": resource.kind,
-        "namespace": resource.namespace,
-        "name": resource.name,
-        "result": rehearsal.result,
-        "error": space.journal.redactor.message(problem.message) if problem else "",
-        "notes": notes,
-        "changes": found,
-    }
+    return _entry(
+        resource, rehearsal.result, space.journal.redactor.message(problem.message) if problem else "", notes, found
+    )
+
+
+def _entry(resource: Resource, result: str, error: str, notes: list[str], found: list[Object]) -> Object:
+    subject = {"apiVersion": resource.api_version, "kind": resource.kind, "namespace": resource.namespace}
+    return subject | {"name": resource.name, "result": result, "error": error, "notes": notes, "changes": found}
 
 
 def _actions(journal: Journal) -> list[Object]:

@@ -19,6 +19,23 @@ KEPT_KINDS = {
     ("", "PersistentVolume"),
     ("", "PersistentVolumeClaim"),
 }
+_BUILT_IN_GROUPS = {"", "apps", "autoscaling", "batch", "policy"} | {
+    f"{group}.k8s.io"
+    for group in (
+        *("admissionregistration", "apiextensions", "apiregistration", "certificates", "coordination", "discovery"),
+        *("flowcontrol.apiserver", "networking", "node", "rbac.authorization", "resource", "scheduling", "storage"),
+    )
+}
+
+
+def is_custom(object_type: ObjectType) -> bool:
+    return object_type.group not in _BUILT_IN_GROUPS
+
+
+def served_by(definition: Object) -> list[ObjectType]:
+    spec = definition["spec"]
+    versions = (version["name"] for version in spec["versions"] if version.get("served"))
+    return [ObjectType(f"{spec['group']}/{version}", spec["names"]["kind"]) for version in versions]
 
 
 def normalise(object_type: ObjectType, manifest: Object) -> None:

@@ -13,7 +13,6 @@ from controlplane.store import queue, wakeups
 
 @app.task(name="reconcile")
 def reconcile(cluster_id: int) -> None:
-    wakeups.received("reconcile", cluster_id)
     batches.drain(cluster_id)
 
 

@@ -42,6 +42,7 @@ class Workspace:
     # False in a plan for which the user that the kind acts as has no rights yet.
     impersonates: bool = True
     _clusters: dict[str, Cluster] = field(default_factory=dict)
+    _clients: dict[str, ClusterClient] = field(default_factory=dict)
     _routes: dict[tuple[str, ObjectType], bool | ClusterError] = field(default_factory=dict)
 
     @property
@@ -72,9 +73,10 @@ class Workspace:
 
     def client(self, cluster: str = "") -> ClusterClient:
         """Fetch it anew for each request, so that no database connection waits on a slow cluster."""
-        client = self.cluster(cluster).client()
+        if cluster not in self._clients:
+            self._clients[cluster] = self.cluster(cluster).client().variant(user=self._user, dry_run=self.is_plan)
         release_connection()
-        return client.variant(user=self._user, dry_run=self.is_plan)
+        return self._clients[cluster]
 
     def writer(self, cluster: str = "") -> ClusterClient:
         """The client, after checking that this pass may still write."""
@@ -85,6 +87,8 @@ class Workspace:
     def is_namespaced(self, ref: ObjectRef) -> bool:
         """Asked once per kind and pass, even if the answer is an error."""
         key = ref.cluster, ref.type
+        if self.inventory.get(ref):
+            return bool(ref.namespace)
         if key not in self._routes:
             try:
                 self._routes[key] = self.client(ref.cluster).discovery.route(ref.type).namespaced

@@ -71,6 +71,7 @@ def check_replacement(space: Workspace, wanted: Wanted) -> None:
 
 def _update(space: Workspace, wanted: Wanted, item: InventoryItem, live: Object, ignore: Sequence[str]) -> Object:
     if not item.applied_manifest and (entries := handover.entries_for_adoption(live, wanted.manifest)):
+        _check_adoption(space, wanted, live)
         live = _hand_over(space, wanted, live, entries)
     try:
         return _apply(space, wanted, item, live, ignore)
@@ -84,6 +85,15 @@ def _update(space: Workspace, wanted: Wanted, item: InventoryItem, live: Object,
             patch = handover.with_forbidden_fields_nulled(wanted.manifest, error.causes)
             return space.writer(wanted.ref.cluster).patch(wanted.ref, patch)
     return _apply(space, wanted, item, _hand_over(space, wanted, live, entries), ignore)
+
+
+def _check_adoption(space: Workspace, wanted: Wanted, live: Object) -> None:
+    """An object that we cannot write must keep its managers."""
+    try:
+        space.client(wanted.ref.cluster).variant(dry_run=True).update(wanted.manifest, live["metadata"]["uid"])
+    except ApiError as error:
+        if not handover.entries_clearing_the_way(live, wanted.manifest, error.causes, was_valid=False):
+            raise
 
 
 def _apply(space: Workspace, wanted: Wanted, item: InventoryItem, live: Object, ignore: Sequence[str]) -> Object:

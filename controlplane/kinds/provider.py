@@ -39,6 +39,7 @@ class Step(Generic[SpecT, StatusT]):
     each: Callable[[Context[SpecT, StatusT]], Iterable[str]] | None = None
     finish: Callable[[Context[SpecT, StatusT], str | None], None] | None = None
     gates: bool = True
+    keeps_going: bool = False
 
     def walk(self) -> Iterator["Step[SpecT, StatusT]"]:
         """This step, then its sub-steps, in order."""
@@ -116,5 +117,5 @@ class Provider(Generic[SpecT, StatusT]):
         if len(set(step_names)) < len(step_names):
             yield "step names must be unique"
         inner = [sub for step in self.walk() for sub in step.steps]
-        if any(step.each or step.finish or not step.gates for step in inner):
-            yield "each, finish and gates are for top-level steps"
+        if any(step.each or step.finish or step.keeps_going or not step.gates for step in inner):
+            yield "each, finish, gates and keeps_going are for top-level steps"

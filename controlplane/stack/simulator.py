@@ -7,7 +7,7 @@ import structlog
 
 from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.errors import ApiError
-from controlplane.clusters.following import Follower, Name
+from controlplane.clusters.following import Follower, Listener, Name
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.documents.values import Object, dig, timestamp
 from controlplane.kinds.declarations import Simulator
@@ -66,7 +66,7 @@ def simulators() -> list[Simulator]:
     return [Simulator(POD, pod_status), Simulator(CLAIM, claim_status), *of_kinds]
 
 
-class Simulation:
+class Simulation(Listener):
     """Reports the status that one simulator gives each object of its kind."""
 
     def __init__(self, client: ClusterClient, simulator: Simulator) -> None:

@@ -32,7 +32,6 @@ def postgres_service(home: Home, supervisor: Supervisor) -> Service:
         "listen_addresses": LOOPBACK,
         "port": home.ports["postgres"],
         "unix_socket_directories": "",
-        "jit": "off",
         # Failed statements hold users' data.
         "log_min_error_statement": "panic",
         "log_error_verbosity": "terse",

@@ -107,6 +107,9 @@ class Supervisor:
         while self._stages:
             self._stop([self._processes.pop(name) for name in self._stages.pop() if name in self._processes])
 
+    def stop_one(self, name: str) -> None:
+        self._stop([self._processes.pop(name)])
+
     def _stop(self, processes: list[_Process]) -> None:
         started = time.monotonic()
         for process in processes:

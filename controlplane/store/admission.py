@@ -72,7 +72,8 @@ class Content:
 def _reader(cluster: Cluster) -> Callable[[ObjectRef], Object | None]:
     def read(ref: ObjectRef) -> Object | None:
         try:
-            return cluster.client().get(ref)
+            with cluster.glance() as client:
+                return client.get(ref)
         except ClusterError as error:
             raise Unavailable(f"Saving needs {ref}, which cannot be read: {error}") from None
 
@@ -111,6 +112,8 @@ def admit(target: Target, document: Object, stored: Resource | None) -> Content:
     if stored:
         sent_spec = _with_generated_fields(provider, sent_spec, stored.spec)
     vault = Vault(provider.parent, target.cluster.name, target.namespace, target.name)
+    if stored:
+        vault.recall_all()
     causes += vault.open({"metadata": {"annotations": metadata.annotations}, "spec": sent_spec})
     spec, spec_causes = parse(provider.parent.spec, sent_spec, "spec")
     causes += spec_causes
@@ -166,7 +169,8 @@ def _run_hooks(provider: AnyProvider, draft: Parent[Any], stored: Resource | Non
     for step in provider.walk():
         if step.default:
             step.default(draft)
-    old = _previous(provider, stored)
+    compares = provider.parent.immutable or any(step.validate_update for step in provider.walk())
+    old = _previous(provider, stored) if compares else None
     for step in provider.walk():
         # What is on its way out must stay pausable even if the operator's rules have changed since.
         if step.validate and not (stored and stored.deleted_at):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from controlplane.accounts.access import Access, Scope
 from controlplane.accounts.models import Role
+from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.errors import ClusterError
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.documents.values import dig
@@ -56,7 +57,8 @@ def require_containment(author: Author, target: Target) -> None:
     if not target.provider.runs_pods or author.access.allows(scope_of(target, Role.EDIT, trusted=True)):
         return
     try:
-        obstacle = next(_ways_out(target), None)
+        with target.cluster.glance() as client:
+            obstacle = next(_ways_out(client, target), None)
     except ClusterError as error:
         raise Unavailable(f"Cannot check that pods in {target.namespace} are contained: {error}") from None
     if obstacle:
@@ -66,8 +68,8 @@ def require_containment(author: Author, target: Target) -> None:
         )
 
 
-def _ways_out(target: Target) -> Iterator[str]:
-    client, namespace = target.cluster.client(), target.namespace
+def _ways_out(client: ClusterClient, target: Target) -> Iterator[str]:
+    namespace = target.namespace
     live = client.get(ObjectRef(ObjectType("v1", "Namespace"), "", namespace))
     if dig(live, "metadata", "labels", ENFORCE) not in ("baseline", "restricted"):
         yield f"it does not enforce Pod Security. Label the namespace {ENFORCE}=baseline"

@@ -11,7 +11,7 @@ from django.db.models import Max, Min
 from django.db.models.functions import Now
 
 from controlplane.clusters.models import Cluster
-from controlplane.db import release_connection
+from controlplane.db import query, release_connection
 from controlplane.documents.values import Object
 from controlplane.store.errors import Expired
 from controlplane.store.models import Change, Resource, Revision
@@ -30,9 +30,11 @@ def latest_version() -> int:
 def learn_versions(resources: Sequence[Resource]) -> None:
     """After the commit, give each the version that its revision got."""
     if resources:
-        changes = Change.objects.filter(resource_uid__in=[resource.pk for resource in resources])
-        recent = changes.filter(version__gt=min(resource.resource_version for resource in resources))
-        firsts = recent.values_list("resource_uid", "revision").annotate(first=Min("version"))
+        firsts = query(
+            """SELECT resource_uid, revision, min(version) FROM store_change
+               WHERE resource_uid = ANY(%(uids)s) GROUP BY resource_uid, revision""",
+            {"uids": [resource.pk for resource in resources]},
+        )
         versions = {(uid, revision): first for uid, revision, first in firsts}
         for resource in resources:
             resource.resource_version = versions.get((resource.pk, resource.revision), resource.resource_version)

@@ -144,7 +144,7 @@ class SealedValue(models.Model):
     """Kept as long as the revisions that refer to it."""
 
     reference = models.TextField(primary_key=True)
-    scope = models.TextField()
+    scope = models.TextField(db_index=True)
     encrypted = models.TextField()
 
     def __str__(self) -> str:

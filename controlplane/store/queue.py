@@ -3,7 +3,7 @@
 To rule out deadlocks, a transaction locks resources first, then Work rows in key order, then inventory.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from enum import StrEnum
 from typing import Any
 from uuid import UUID
@@ -12,6 +12,7 @@ from django.db import transaction
 
 from controlplane.db import query
 from controlplane.store import wakeups
+from controlplane.store.models import Resource
 
 
 class Trigger(StrEnum):
@@ -22,6 +23,7 @@ class Trigger(StrEnum):
     PAUSE = "pause"
     REQUEST = "request"
     TRANSFER = "transfer"
+    NEEDED = "needed"
     CHILD = "child"
     WATCHED = "watched"
     RESOURCE = "resource"
@@ -34,7 +36,9 @@ class Trigger(StrEnum):
 
     @property
     def priority(self) -> int:
-        """Lower goes first: people, then the cluster's own changes, then housekeeping."""
+        """Lower goes first: what others wait for, then people, then the cluster's own changes, then housekeeping."""
+        if self == Trigger.NEEDED:
+            return -1
         if self in (Trigger.EDIT, Trigger.DELETE, Trigger.PAUSE, Trigger.REQUEST, Trigger.TRANSFER):
             return 0
         return 1 if self in (Trigger.CHILD, Trigger.WATCHED, Trigger.RESOURCE, Trigger.TIMER) else 2
@@ -63,6 +67,24 @@ def lock(resources: Collection[UUID]) -> None:
     )
 
 
+def enrol(resources: Sequence[Resource]) -> None:
+    """New resources' Work rows, due at once."""
+    if resources:
+        query(
+            """INSERT INTO store_work
+                   (resource_id, cluster_id, due_at, priority, triggers, claimed_triggers, failures, passes)
+               SELECT uid, cluster_id, now(), %(priority)s, ARRAY[%(trigger)s], '{}', 0, 0
+               FROM unnest(%(uids)s::uuid[], %(clusters)s::bigint[]) AS new(uid, cluster_id)""",
+            {
+                "uids": [resource.pk for resource in resources],
+                "clusters": [resource.cluster_id for resource in resources],
+                "trigger": Trigger.EDIT.value,
+                "priority": Trigger.EDIT.priority,
+            },
+        )
+        _wake_after_commit({resource.cluster_id for resource in resources})
+
+
 def mark_due(resources: Collection[UUID], trigger: Trigger) -> None:
     if resources:
         _mark("resource_id = ANY(%(ids)s)", trigger, ids=list(resources))
@@ -86,8 +108,10 @@ def mark_stale(resources: Collection[UUID], seconds: float) -> None:
 
 def _mark(where: str, trigger: Trigger, **parameters: Any) -> None:
     rows = query(_MARK.format(where=where), {"trigger": trigger.value, "priority": trigger.priority, **parameters})
-    clusters = {cluster_id for (cluster_id,) in rows}
+    _wake_after_commit({cluster_id for (cluster_id,) in rows})
 
+
+def _wake_after_commit(clusters: set[int]) -> None:
     def wake() -> None:
         for cluster_id in clusters:
             wakeups.wake_reconcilers(cluster_id)

@@ -1,13 +1,15 @@
 """Resources that need or own other resources: who must hear of a change, and cycles."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
+from controlplane import db
 from controlplane.accounts.access import Access
 from controlplane.db import query
 from controlplane.kinds.declarations import Needs
+from controlplane.kinds.registry import installed
 from controlplane.kinds.signals import FieldError
 from controlplane.store.authorisation import may_see
 from controlplane.store.errors import Invalid
@@ -17,10 +19,45 @@ Key = tuple[str, str, str]
 _GRAPH_LOCK = 0x6E656564
 
 
-def record(resource: Resource, needs: Sequence[Needs]) -> None:
-    resource.dependencies.all().delete()
-    rows = [Dependency(resource=resource, cluster_id=resource.cluster_id, **vars(need)) for need in needs]
-    Dependency.objects.bulk_create(rows)
+_NAMED = """jsonb_to_recordset(%(names)s::jsonb)
+            AS named(cluster_id bigint, "group" text, kind text, namespace text, name text)"""
+_SAME_NAME = "name = named.name AND namespace = named.namespace AND kind = named.kind AND cluster_id = named.cluster_id"
+
+
+def _names(rows: Iterable[Resource | Dependency]) -> dict[str, str]:
+    def group(kind: str) -> str:
+        provider = installed().by_name(kind)
+        return provider.parent.group if provider else ""
+
+    keys = {(row.cluster_id, row.kind, row.namespace, row.name) for row in rows}
+    fields = ("group", "cluster_id", "kind", "namespace", "name")
+    return {"names": db.as_json([dict(zip(fields, (group(key[1]), *key), strict=True)) for key in keys])}
+
+
+def record(changes: Sequence[tuple[Resource, Sequence[Needs]]]) -> None:
+    if earlier := [resource.pk for resource, _ in changes if resource.revision > 1]:
+        query("DELETE FROM store_dependency WHERE resource_id = ANY(%(ids)s)", {"ids": earlier})
+    whose = (
+        {"resource_id": row.pk, "cluster_id": row.cluster_id} | vars(need) for row, needs in changes for need in needs
+    )
+    db.insert(Dependency, list(whose))
+
+
+def follow(resource: Resource, kind: str, namespace: str, name: str) -> None:
+    """Hear of another resource's changes without needing it. Such a row names no field."""
+    Dependency.objects.get_or_create(
+        resource=resource,
+        cluster_id=resource.cluster_id,
+        kind=kind,
+        namespace=namespace,
+        name=name,
+        field="",
+        provided=False,
+    )
+
+
+def needs_of(resources: Collection[UUID]) -> list[Dependency]:
+    return db.fetch(Dependency, "resource_id = ANY(%(ids)s) AND field <> '' ORDER BY id", {"ids": list(resources)})
 
 
 def dependents(resource: Resource) -> QuerySet[Dependency]:
@@ -33,21 +70,26 @@ def needed(dependencies: Sequence[Dependency]) -> dict[Key, Resource]:
     """Those that exist."""
     if not dependencies:
         return {}
-    named = [Q(cluster=d.cluster_id, kind=d.kind, namespace=d.namespace, name=d.name) for d in dependencies]
-    found = Resource.objects.filter(Q(*named, _connector=Q.OR)).defer("spec", "memory")
+    matching = f'SELECT uid FROM store_resource WHERE {_SAME_NAME} AND "group" = named.group'
+    found = db.fetch(
+        Resource, f"uid = ANY(ARRAY(SELECT ({matching}) FROM {_NAMED}))", _names(dependencies), ("spec", "memory")
+    )
     return {(row.kind, row.namespace, row.name): row for row in found}
 
 
-def followers(resource: Resource) -> set[UUID]:
-    """Its owner, whatever needs it and, once it is being deleted, what was provided for it."""
-    found = set(dependents(resource).values_list("resource_id", flat=True))
-    if resource.deleted_at:
-        found |= provided_for(resource)
-    return found | ({resource.owner_id} if resource.owner_id else set())
+def followers(resources: Sequence[Resource]) -> set[UUID]:
+    """Their owners, whatever needs them and, for those being deleted, what was provided for them."""
+    if not resources:
+        return set()
+    waiting = f"SELECT unnest(ARRAY(SELECT resource_id FROM store_dependency WHERE {_SAME_NAME})) FROM {_NAMED}"
+    found = {uid for (uid,) in query(waiting, _names(resources))}
+    found |= provided_for([resource for resource in resources if resource.deleted_at])
+    return found | {resource.owner_id for resource in resources if resource.owner_id}
 
 
-def provided_for(resource: Resource) -> set[UUID]:
-    return {row.pk for row in needed(list(resource.dependencies.filter(provided=True))).values()}
+def provided_for(resources: Sequence[Resource]) -> set[UUID]:
+    needs = needs_of([resource.pk for resource in resources]) if resources else []
+    return {row.pk for row in needed([need for need in needs if need.provided]).values()}
 
 
 def refuse_cycles(resources: Sequence[Resource], access: Access) -> None:
@@ -64,7 +106,9 @@ def refuse_cycles(resources: Sequence[Resource], access: Access) -> None:
             "name",
             "field",
         )
-        for row in Dependency.objects.filter(cluster=cluster_id, provided=False).values_list(*columns):
+        for row in (
+            Dependency.objects.filter(cluster=cluster_id, provided=False).exclude(field="").values_list(*columns)
+        ):
             graph.setdefault(row[:3], {})[row[3:6]] = row[6]
         for resource in (resource for resource in resources if resource.cluster_id == cluster_id):
             start = (resource.kind, resource.namespace, resource.name)

@@ -8,9 +8,9 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from controlplane.accounts.access import EVERYWHERE, SUPERUSER, Access
-from controlplane.documents.values import Object, canonical, differences, dig
+from controlplane.documents.values import Object, canonical, differences, dig, storable
 from controlplane.store import annotations as steering
-from controlplane.store import representation
+from controlplane.store import representation, sealing
 from controlplane.store.errors import NotFound
 from controlplane.store.models import Operation, Record, Resource, Revision
 from controlplane.store.targets import Target
@@ -39,19 +39,20 @@ def diff_between(before: Object, after: Object) -> list[Object]:
     return [change | {"from": brief(change["from"]), "to": brief(change["to"])} for change in changes]
 
 
-def write(resource: Resource, operation: Operation, author: Author, message: str, before: Object | None = None) -> None:
+def row_for(resource: Resource, operation: Operation, author: Author, message: str, before: Object | None) -> Object:
     content = representation.manifest(resource)
-    Revision.objects.create(
-        **Record.about(resource),
-        number=resource.revision,
-        operation=operation,
-        generation=resource.generation,
-        content=content,
-        diff=diff_between(before, content) if before else [],
-        author=author.name,
-        channel=author.channel,
-        message=message,
-    )
+    return Record.about(resource) | {
+        "number": resource.revision,
+        "operation": operation.value,
+        "generation": resource.generation,
+        "content": content,
+        "diff": diff_between(before, content) if before else [],
+        "author": author.name,
+        "channel": author.channel,
+        "message": storable(
+            sealing.secrets_of(resource).hide(message) if message and author is not ENGINE else message
+        ),
+    }
 
 
 def of_latest_namesake(target: Target, uid: UUID | None = None) -> QuerySet[Revision]:

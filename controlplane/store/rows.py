@@ -3,8 +3,15 @@
 At the commit, a trigger gives the row its resourceVersion and adds it to the change feed.
 """
 
-from controlplane.store.models import Resource, State, Work
+from collections.abc import Sequence
 
+from django.utils import timezone
+
+from controlplane import db
+from controlplane.store.models import Resource, State
+from controlplane.store.targets import Target
+
+_COLUMNS = [field.attname for field in Resource._meta.concrete_fields]
 CLUSTER_PAUSED = "ClusterPaused"
 
 
@@ -23,22 +30,26 @@ def state_of(resource: Resource) -> State:
     return {"True": State.READY, "False": State.RECONCILING}.get(ready.get("status", ""), State.UNKNOWN)
 
 
+def lock_named(target: Target) -> Resource | None:
+    place = dict(zip(("group", "kind", "namespace", "name"), target.key, strict=True), cluster=target.cluster.pk)
+    named = 'cluster_id = %(cluster)s AND "group" = %(group)s AND kind = %(kind)s AND namespace = %(namespace)s'
+    for resource in db.fetch(Resource, f"{named} AND name = %(name)s FOR NO KEY UPDATE", place):
+        resource.cluster = target.cluster
+        return resource
+    return None
+
+
 def insert(resource: Resource) -> bool:
     """False if the name is taken. Waits for a concurrent insert of that name to commit or not."""
-    resource.state = state_of(resource)
-    Resource.objects.bulk_create([resource], ignore_conflicts=True)
-    created_at = Resource.objects.filter(pk=resource.pk).values_list("created_at", flat=True).first()
-    if created_at is None:
-        return False
-    resource.created_at = created_at
-    Work.objects.create(resource=resource, cluster_id=resource.cluster_id)
-    return True
+    resource.state, resource.created_at = state_of(resource), timezone.now()
+    return bool(db.insert(Resource, [db.values_of(resource, _COLUMNS)], "ON CONFLICT DO NOTHING RETURNING 1"))
 
 
-def update(resource: Resource, *fields: str) -> None:
-    """The caller holds the row's lock."""
-    resource.state = state_of(resource)
-    resource.save(update_fields=[*fields, "state"])
+def update(resources: Sequence[Resource], *fields: str) -> None:
+    """The caller holds their locks."""
+    for resource in resources:
+        resource.state = state_of(resource)
+    db.update(Resource, [db.values_of(resource, ("uid", "state", *fields)) for resource in resources])
 
 
 def remove(resource: Resource) -> None:

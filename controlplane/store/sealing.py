@@ -12,14 +12,15 @@ from typing import Any
 import orjson
 
 from controlplane import crypto
+from controlplane.db import query
 from controlplane.documents.redaction import MASK, Redactor
-from controlplane.documents.values import Object, field_path
+from controlplane.documents.values import Object, canonical, dig, field_path
 from controlplane.kinds.declarations import Kind, ValuePath
 from controlplane.kinds.embedded import LAST_APPLIED
 from controlplane.kinds.signals import FieldError
 from controlplane.store import annotations as steering
 from controlplane.store.installation import identity
-from controlplane.store.models import SealedValue
+from controlplane.store.models import Resource, SealedValue
 
 _REFERENCE = re.compile(r"sealed:[0-9a-f]{24}")
 # A shorter secret, such as "admin", turns up in annotations by chance.
@@ -36,6 +37,10 @@ def _key(path: ValuePath) -> str:
     return str(path[-1])
 
 
+def _is_annotation(path: ValuePath) -> bool:
+    return path[-2:-1] == ("annotations",)
+
+
 class Vault:
     """One resource's sealed values. It works in place on a document with `metadata` and `spec`."""
 
@@ -48,25 +53,41 @@ class Vault:
         self._opened: set[ValuePath] = set()
         self._redactor = redactor or Redactor()
 
+    def recall_all(self) -> Redactor:
+        """Also learn the values of earlier revisions, which the cluster and other annotations may still quote."""
+        if self._kind.sensitive:
+            for (encrypted,) in query(
+                "SELECT encrypted FROM store_sealedvalue WHERE scope = %(scope)s", {"scope": self._scope}
+            ):
+                self._redactor.learn(crypto.decrypt(encrypted).decode())
+        return self._redactor
+
     def open(self, document: Object) -> list[FieldError]:
         """Put the values in place of their references. Returns those that are not this resource's."""
         if not self._kind.sensitive:
             return []
-        secrets = list(self._sensitive_slots(document))
-        slots = dict([*secrets, *_annotation_slots(document, ())])
+        if b"sealed:" not in canonical(document):
+            self._learn_from(document)
+            return []
+        slots = dict([*self._sensitive_slots(document), *_annotation_slots(document, ())])
         references = {path: holder[_key(path)] for path, holder in slots.items()}
         references = {path: value for path, value in references.items() if _is_reference(value)}
-        rows = SealedValue.objects.filter(scope=self._scope, pk__in=references.values())
+        rows = SealedValue.objects.filter(scope=self._scope, pk__in=references.values()) if references else []
         values = {row.pk: crypto.decrypt(row.encrypted).decode() for row in rows}
         refused = []
         for path, reference in references.items():
-            if reference in values:
-                slots[path][_key(path)] = values[reference]
+            if reference not in values:
+                refused.append(
+                    FieldError(field_path(path), "is a sealed value of another resource; send the value itself")
+                )
+            elif _is_annotation(path) and reference != self._reference_for(path, values[reference]):
+                refused.append(
+                    FieldError(field_path(path), "is the sealed value of something other than this annotation")
+                )
             else:
-                problem = "is a sealed value of another resource; send the value itself"
-                refused.append(FieldError(field_path(path), problem))
-        for path, holder in secrets:
-            self._redactor.learn(holder[_key(path)])
+                slots[path][_key(path)] = values[reference]
+                self._redactor.learn(values[reference])
+        self._learn_from(document)
         self._opened = set(references)
         return refused
 
@@ -78,6 +99,8 @@ class Vault:
         annotations = document["metadata"]["annotations"]
         if LAST_APPLIED in annotations:
             annotations[LAST_APPLIED] = self._sealed_last_applied(annotations[LAST_APPLIED])
+        if not self._fresh:
+            return
         stored = set(SealedValue.objects.filter(pk__in=self._fresh).values_list("pk", flat=True))
         rows = [
             SealedValue(reference=reference, scope=self._scope, encrypted=crypto.encrypt(value.encode()))
@@ -86,10 +109,14 @@ class Vault:
         ]
         SealedValue.objects.bulk_create(rows, ignore_conflicts=True)
 
-    def _seal(self, document: Object, opened: set[ValuePath]) -> None:
+    def _learn_from(self, document: Object) -> dict[ValuePath, Object]:
         secrets = dict(self._sensitive_slots(document))
         for path, holder in secrets.items():
             self._redactor.learn(holder[_key(path)])
+        return secrets
+
+    def _seal(self, document: Object, opened: set[ValuePath]) -> None:
+        secrets = self._learn_from(document)
         copies = {
             path: holder
             for path, holder in _annotation_slots(document, ())
@@ -97,25 +124,28 @@ class Vault:
             and (path in opened or self._redactor.finds_in(holder[_key(path)], SHORTEST_COPY))
         }
         for path, holder in (secrets | copies).items():
-            holder[_key(path)] = self._reference(_key(path), holder[_key(path)])
+            holder[_key(path)] = self._reference(path, holder[_key(path)])
 
-    def _reference(self, key: str, value: Any) -> Any:
+    def _reference_for(self, path: ValuePath, value: str) -> str:
+        return f"sealed:{identity().digest([self._scope, _is_annotation(path), _key(path), value])}"
+
+    def _reference(self, path: ValuePath, value: Any) -> Any:
         if value in (None, "") or _is_reference(value):
             return value
         if not isinstance(value, str):
             return MASK
-        reference = f"sealed:{identity().digest([self._scope, key, value])}"
+        reference = self._reference_for(path, value)
         self._fresh[reference] = value
         return reference
 
     def _sealed_last_applied(self, text: str) -> Any:
         """kubectl has to parse this copy of the document, so it is sealed within rather than whole."""
-        with suppress(orjson.JSONDecodeError):
-            if isinstance(copy := orjson.loads(text), dict):
+        with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+            if dig(copy := orjson.loads(text), "kind") == self._kind.name:
                 before = orjson.dumps(copy)
                 self._seal(copy, set())
                 return text if orjson.dumps(copy) == before else orjson.dumps(copy).decode() + "\n"
-        return self._reference(LAST_APPLIED, text)
+        return self._reference(("annotations", LAST_APPLIED), text)
 
     def _sensitive_slots(self, document: Object) -> Iterator[Slot]:
         spec = document.get("spec")
@@ -127,6 +157,15 @@ class Vault:
                         holder = holder[part]
                     if isinstance(holder, dict) and path[-1] in holder:
                         yield ("spec", *path), holder
+
+
+def secrets_of(resource: Resource, redactor: Redactor | None = None) -> Redactor:
+    """A redactor that knows every value that was ever sealed for the resource."""
+    if resource.provider is None:
+        return redactor or Redactor()
+    return Vault(
+        resource.provider.parent, resource.cluster.name, resource.namespace, resource.name, redactor
+    ).recall_all()
 
 
 def _annotation_slots(value: Any, path: ValuePath) -> Iterator[Slot]:

@@ -10,16 +10,18 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
+from controlplane import db
 from controlplane.accounts.models import Role
 from controlplane.documents.values import Object, canonical, clone, dig, merge_patch, timestamp
+from controlplane.kinds.declarations import Needs
 from controlplane.kinds.embedded import LAST_APPLIED
 from controlplane.kinds.predicates import Facts
 from controlplane.kinds.signals import FieldError
 from controlplane.store import annotations as steering
-from controlplane.store import authorisation, contents, feed, queue, relations, representation, revisions, rows
+from controlplane.store import authorisation, contents, feed, queue, relations, representation, revisions, rows, sealing
 from controlplane.store.admission import Content, admit, check_annotations
 from controlplane.store.errors import AlreadyExists, Conflict, Forbidden, Invalid
-from controlplane.store.models import Operation, Resource
+from controlplane.store.models import Operation, Resource, Revision
 from controlplane.store.preconditions import UNCONDITIONAL, Preconditions
 from controlplane.store.queue import Trigger
 from controlplane.store.revisions import ENGINE, Author, change_cause
@@ -51,7 +53,10 @@ class Changes:
         self.written: list[Resource] = []
         self._message = message
         self._due: dict[Trigger, set[UUID]] = defaultdict(set)
-        self._with_new_needs: list[Resource] = []
+        # Stored together when the batch finishes.
+        self._revisions: list[Object] = []
+        self._needs: dict[UUID, tuple[Resource, list[Needs]]] = {}
+        self._contained: set[tuple[int, str, str]] = set()
         self._abandoned: list[Resource] = []
 
     def create(self, target: Target, document: Object) -> Saved:
@@ -66,7 +71,7 @@ class Changes:
     def apply(self, target: Target, document: Object) -> Saved:
         """Create or replace."""
         authorisation.require(self.author, Role.EDIT, target)
-        while (resource := target.rows().select_for_update(no_key=True).first()) is None:
+        while (resource := rows.lock_named(target)) is None:
             if saved := self._insert(target, document):
                 return saved
         if resource.deleted_at:
@@ -115,7 +120,7 @@ class Changes:
 
     def pause(self, target: Target, reason: str = "", until: str | None = None) -> Saved:
         resource = self.lock(target)
-        reason = reason or f"Paused by {self.author.name}"
+        reason = sealing.secrets_of(resource).hide(reason) or f"Paused by {self.author.name}"
         annotations = merge_patch(resource.annotations, {steering.PAUSED: reason, steering.PAUSED_UNTIL: until})
         causes = list(check_annotations(annotations))
         if not causes and until and steering.parse_time(until) <= timezone.now():
@@ -144,7 +149,7 @@ class Changes:
             resource.deleted_at = timezone.now()
             resource.generation += 1
             self._record(resource, Operation.DELETE)
-            rows.update(resource, "deleted_at", "generation", "revision")
+            rows.update([resource], "deleted_at", "generation", "revision")
             self.mark(resource.uid, Trigger.DELETE)
         return resource
 
@@ -153,14 +158,14 @@ class Changes:
         authorisation.require(self.author, Role.ADMIN, target)
         resource = self.lock(target, expected)
         self._record(resource, Operation.ABANDON)
-        self._due[Trigger.RESOURCE] |= relations.provided_for(resource)
+        self._due[Trigger.RESOURCE] |= relations.provided_for([resource])
         self.mark(resource.uid, Trigger.DELETE)
         self._abandoned.append(resource)
         return resource
 
     def lock(self, target: Target, expected: Preconditions = UNCONDITIONAL) -> Resource:
         authorisation.require(self.author, Role.EDIT, target)
-        resource = target.rows().select_for_update(no_key=True).first()
+        resource = rows.lock_named(target)
         if resource is None:
             raise target.not_found()
         expected.check(resource)
@@ -170,9 +175,14 @@ class Changes:
         self._due[trigger].add(resource)
 
     def finish(self, also_lock: UUID | None = None) -> None:
-        """Check relations and mark work due. Work rows are locked here, so no resource may be locked after."""
-        if self._with_new_needs:
-            relations.refuse_cycles(self._with_new_needs, self.author.access)
+        """Store revisions and relations, and mark work due. This locks Work rows, so lock no resource after it."""
+        db.insert(Revision, self._revisions)
+        recent = self.written[len(self.written) - len(self._revisions) :]
+        queue.enrol([resource for resource in recent if resource.revision == 1])
+        relations.record(list(self._needs.values()))
+        if choosers := [row for row, needs in self._needs.values() if not all(need.provided for need in needs)]:
+            relations.refuse_cycles(choosers, self.author.access)
+        self._due[Trigger.RESOURCE] |= relations.followers(recent)
         groups = [group for group in (*self._due.values(), {also_lock} if also_lock else set()) if group]
         if len(groups) > 1:
             queue.lock(set().union(*groups))
@@ -181,7 +191,7 @@ class Changes:
         for resource in self._abandoned:
             rows.remove(resource)
         self._due.clear()
-        self._with_new_needs, self._abandoned = [], []
+        self._revisions, self._needs, self._abandoned = [], {}, []
 
     def _insert(
         self, target: Target, document: Object, operation: Operation = Operation.CREATE, message: str = ""
@@ -203,11 +213,8 @@ class Changes:
         self._assign(resource, contents.without_expired_pause(content))
         if not rows.insert(resource):
             return None
-        message = self._message or message or change_cause(document, content.annotations, None)
-        revisions.write(resource, operation, self.author, message)
+        self._record(resource, operation, message or change_cause(document, content.annotations, None))
         self._record_needs(resource, content)
-        self._announce(resource)
-        self.mark(resource.uid, Trigger.EDIT)
         return Saved(resource, "created")
 
     def _save(
@@ -225,7 +232,7 @@ class Changes:
             self._record_needs(resource, content)
         self._assign(resource, content)
         self._record(resource, operation, message, former)
-        rows.update(resource, "labels", "annotations", "finalizers", "spec", "generation", "revision")
+        rows.update([resource], "labels", "annotations", "finalizers", "spec", "generation", "revision")
         if _deserves_pass(resource, before):
             self.mark(resource.uid, Trigger.PAUSE if resource.pause else Trigger.EDIT)
         return Saved(resource, "configured")
@@ -244,23 +251,20 @@ class Changes:
     def _record(
         self, resource: Resource, operation: Operation, message: str = "", former: Object | None = None
     ) -> None:
-        resource.revision += 1
-        revisions.write(resource, operation, self.author, self._message or message, former)
-        self._announce(resource)
-
-    def _announce(self, resource: Resource) -> None:
+        if operation not in (Operation.CREATE, Operation.RESTORE):
+            resource.revision += 1
+        self._revisions.append(revisions.row_for(resource, operation, self.author, self._message or message, former))
         self.written.append(resource)
-        self._due[Trigger.RESOURCE] |= relations.followers(resource)
 
     def _authorise_spec(self, target: Target, content: Content) -> None:
         authorisation.require_sight_of(self.author, target, content.needs or [])
-        authorisation.require_containment(self.author, target)
+        if (place := (target.cluster.pk, target.namespace, target.kind)) not in self._contained:
+            authorisation.require_containment(self.author, target)
+            self._contained.add(place)
 
     def _record_needs(self, resource: Resource, content: Content) -> None:
         if content.needs is not None:
-            relations.record(resource, content.needs)
-            if not all(need.provided for need in content.needs):
-                self._with_new_needs.append(resource)
+            self._needs[resource.pk] = resource, content.needs
 
 
 def _facts(resource: Resource) -> Facts:

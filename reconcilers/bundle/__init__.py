@@ -32,8 +32,8 @@ cluster_provider = Provider[Any, BundleStatus](
     declares=contents.declared,
     steps=[
         replace(_stage("definitions"), validate=rules.validate, validate_update=rules.validate_update),
-        # In one group, because a workload may wait for its own webhook's configuration to exist.
-        Step("apply", steps=[_stage("objects"), _stage("webhooks")]),
+        # In one group, because an object may need the bundle's own webhook or APIService to be there.
+        Step("apply", keeps_going=True, steps=[_stage("objects"), _stage("webhooks")]),
     ],
     example={"objects": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "example"}}]},
 )

@@ -31,8 +31,11 @@ def refuse_if_not_served(deployment: Deployment) -> None:
 
 def note_requests(deployment: Deployment) -> None:
     refuse_if_not_served(deployment)
-    if sets.is_true(deployment.annotations.get(ROLL_SET)):
-        deployment.memory["rollRequested"] = True
+    memory, is_requested = deployment.memory, sets.is_true(deployment.annotations.get(ROLL_SET))
+    # Tied to the revision that was the latest when it was first seen, so that one request rolls once.
+    if is_requested and not memory.get("rollRequested"):
+        memory["rolledRevision"] = memory.get("highestRevision", -1)
+    memory["rollRequested"] = is_requested
 
 
 def _note_revision(deployment: Deployment, revision: int) -> None:
@@ -41,13 +44,9 @@ def _note_revision(deployment: Deployment, revision: int) -> None:
 
 
 def _look(deployment: Deployment) -> Situation:
-    everything, memory = sorted(sets.owned_by(deployment), key=lambda one: one.revision), deployment.memory
+    everything = sorted(sets.owned_by(deployment), key=lambda one: one.revision)
     for one in everything:
         _note_revision(deployment, one.revision)
-    # Only once the annotation is gone, and tied to a revision, so that a crash cannot roll twice.
-    if ROLL_SET not in deployment.annotations and memory.pop("rollRequested", False):
-        memory["rolledRevision"] = memory.get("highestRevision", -1)
-        deployment.checkpoint()
     standing = [one for one in everything if not one.is_terminating]
     current = standing[-1] if standing and not _is_outdated(deployment, standing[-1]) else None
     is_ready = current is not None and current.is_ready_with(deployment.spec.replicas)

@@ -22,7 +22,7 @@ def generate(deployment: Deployment) -> str:
     for side, path in (("shoot", ".kubeconfig"), ("seed", ".seed-kubeconfig")):
         name = access.account_name(deployment, side)
         if not dig(secrets.get(name), "data", "token"):
-            raise Wait(f"the Secret {name} holds no token yet", 2)
+            raise Wait(f"the Secret {name} holds no token yet")
         files.append(_file(f"{_FOLDER}/{path}", _kubeconfig(servers[side], secrets[name]["data"])))
     units = [{"name": f"{unit}.service", "enabled": True} for unit in ("firewall-controller", "droptailer")]
     return json.dumps({"ignition": {"version": "2.3.0"}, "storage": {"files": files}, "systemd": {"units": units}})

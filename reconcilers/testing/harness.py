@@ -116,7 +116,7 @@ class Harness(ExitStack[Any]):
     def run_pass(self, resource: Object) -> None:
         """Exactly one pass, as a resync would run it, whatever backoff is pending."""
         queue.mark_due([_uid(resource)], queue.Trigger.RESYNC)
-        Work.objects.filter(pk=_uid(resource)).update(priority=-1)
+        Work.objects.filter(pk=_uid(resource)).update(priority=-2)
 
         def claim() -> list[leases.Lease]:
             # A watcher may hold the row for a moment, and a claim then passes over it.

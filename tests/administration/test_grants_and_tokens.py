@@ -1,5 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from django.contrib.auth.models import Group
+from django.db import connection
 
 from controlplane.accounts.models import Token
 from tests.support.database import dump
@@ -184,3 +187,18 @@ def test_deleting_a_user_puts_their_grants_and_tokens_in_the_history(api, browse
     assert {(entry["resource"]["kind"], entry["operation"]) for entry in latest} == {
         (kind, "delete") for kind in ("User", "Token", "Grant")
     }
+
+
+def test_saves_that_must_ask_a_hanging_cluster_give_up_and_few_wait_on_it(harness, editor, proxy):
+    proxy.intercept = lambda request: proxy.closed.wait()
+    proxy.requests.clear()
+
+    def save(number):
+        try:
+            return apply(harness, editor, bundle(name=f"app-{number}")).status_code
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(10) as pool:
+        assert set(pool.map(save, range(10))) == {503}
+    assert len(proxy.requests) < 10

@@ -205,7 +205,13 @@ def test_a_job_that_removed_itself_runs_again_only_when_changed(harness):
     app = harness.until_ready(harness.apply(bundle(job("migrate", ttlSecondsAfterFinished=0))))
     harness.until(lambda: harness.cluster.get(JOB, "migrate") is None)
     harness.act("reconcile", app)
-    harness.until_ready(harness.apply(bundle(job("migrate", ttlSecondsAfterFinished=0), config_map("beside"))))
+    harness.until_ready(
+        harness.apply(
+            bundle(
+                job("migrate", ttlSecondsAfterFinished=0), config_map("beside"), ignoreFields=[{"paths": ["spec.x"]}]
+            )
+        )
+    )
     assert (created(app), harness.cluster.get(JOB, "migrate")) == (1, None)
     harness.until_ready(harness.apply(bundle(job("migrate", image="app:2", ttlSecondsAfterFinished=0))))
     assert created(app) == 2
@@ -225,3 +231,23 @@ def test_a_null_section_leaves_room_for_others(harness):
     harness.act("reconcile", app)
     harness.run_pass(app)
     assert harness.cluster.get(CONFIG_MAP, "a") == theirs
+
+
+def test_a_job_that_is_deleted_unfinished_is_no_success(harness):
+    app = harness.apply(bundle(job("migrate", ttlSecondsAfterFinished=0)))
+    harness.settle()
+    harness.cluster.delete(JOB, "migrate")
+    harness.until(lambda: "deleted before it finished" in harness.condition(app, "Stalled")["message"])
+
+
+def test_what_others_put_into_our_empty_map_is_no_drift(harness):
+    manifest = workload("web")
+    manifest["spec"]["template"]["metadata"]["annotations"] = {}
+    app = harness.until_ready(harness.apply(bundle(manifest, config_map("a"))))
+    harness.act("pause", app)
+    harness.cluster.patch(
+        DEPLOYMENT, "web", {"spec": {"template": {"metadata": {"annotations": {"restartedAt": "now"}}}}}
+    )
+    harness.cluster.patch(CONFIG_MAP, "a", {"data": {"theirs": "1"}})
+    harness.settle()
+    assert [child["drift"] for child in harness.children(app)] == [None, None]

@@ -1,7 +1,11 @@
 """Order, confinement, dependencies, transfers and deletion."""
 
-import pytest
+import threading
 
+import pytest
+from django.db import connection
+
+from controlplane.engine import leases
 from controlplane.store.models import Resource
 from reconcilers import ObjectType
 from tests.support.objects import (
@@ -10,6 +14,7 @@ from tests.support.objects import (
     CLUSTER_ROLE,
     CONFIG_MAP,
     DEFINITION,
+    DEPLOYMENT,
     NAMESPACE,
     QUOTA,
     ROLE,
@@ -205,3 +210,66 @@ def test_an_unavailable_api_group_holds_up_no_other(harness):
     harness.run_pass(mixed)
     assert harness.cluster.get(CONFIG_MAP, "a")
     assert "Metric" in harness.condition(mixed)["message"]
+
+
+def test_a_dependent_that_is_saved_while_its_dependency_turns_ready_hears_of_it(harness, monkeypatch):
+    harness.until_ready(harness.apply(bundle(name="first")))
+    needed, lock, saved = harness.apply(bundle(name="db")), leases.lock, []
+
+    def save_and_pass():
+        saved.append(harness.apply(bundle(dependsOn=[{"name": "db"}])))
+        harness.run_pass(saved[0])
+        connection.close()
+
+    def interleave(*arguments):
+        monkeypatch.setattr(leases, "lock", lock)
+        (other := threading.Thread(target=save_and_pass)).start()
+        other.join()
+        return lock(*arguments)
+
+    monkeypatch.setattr(leases, "lock", interleave)
+    harness.run_pass(needed)
+    assert harness.condition(saved[0])["reason"] == "DependencyNotReady"
+    harness.until_ready(saved[0])
+
+
+@pytest.mark.least_rbac("ClusterBundle")
+def test_a_custom_object_goes_before_the_operator_that_finalizes_it(harness):
+    group, held = f"{harness.namespace}.example", {"metadata": {"finalizers": ["test.example/operator"]}}
+    gadget = ObjectType(f"{group}/v1", "Gadget")
+    app = harness.until_ready(
+        harness.apply(
+            cluster_bundle(definition(group), make(gadget, "g"), workload("operator"), namespace=harness.namespace)
+        )
+    )
+    harness.cluster.patch(gadget, "g", held)
+    harness.act("delete", app)
+    harness.settle()
+    assert harness.cluster.get(DEPLOYMENT, "operator")
+    harness.cluster.patch(gadget, "g", {"metadata": {"finalizers": None}})
+    harness.until(lambda: harness.get(app) is None)
+
+
+@pytest.mark.least_rbac("ClusterBundle")
+def test_a_version_that_the_crd_lacks_fails_prunes_nothing_and_holds_back_no_webhook(harness):
+    group = f"{harness.namespace}.example"
+    webhook = make(ObjectType("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"), harness.namespace)
+    harness.until_ready(
+        harness.apply(cluster_bundle(definition(group), config_map("old"), namespace=harness.namespace))
+    )
+    app = harness.apply(
+        cluster_bundle(
+            definition(group), make(ObjectType(f"{group}/v2", "Gadget"), "g"), webhook, namespace=harness.namespace
+        )
+    )
+    harness.run_pass(app)
+    assert harness.condition(app)["reason"] == "KindNotServed"
+    assert {"old", harness.namespace} <= {child["name"] for child in harness.children(app)}
+
+
+def test_nothing_is_pruned_while_a_child_has_failed(harness):
+    harness.until_ready(harness.apply(bundle(config_map("old"))))
+    app = harness.apply(bundle(config_map("old"), workload("web", image="app:broken", progressDeadlineSeconds=1)))
+    harness.until(lambda: harness.condition(app)["reason"] == "ChildFailed")
+    harness.run_pass(harness.apply(bundle(workload("web", image="app:broken", progressDeadlineSeconds=1))))
+    assert harness.cluster.get(CONFIG_MAP, "old")

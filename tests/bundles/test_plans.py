@@ -3,6 +3,7 @@ import json
 import pytest
 
 from controlplane.documents.values import dig
+from controlplane.store.models import Resource
 from tests.support.database import dump
 from tests.support.objects import (
     ADOPT,
@@ -137,3 +138,18 @@ def test_an_adoption_that_never_arrived_gives_no_right_to_delete(harness, proxy)
     harness.act("delete", app)
     harness.until(lambda: harness.get(app) is None)
     assert dig(harness.cluster.get(CONFIG_MAP, "a"), "data") == {"key": "theirs"}
+
+
+def test_an_adoption_that_the_server_refuses_leaves_the_managers_as_they_were(harness):
+    theirs = harness.cluster.create(make(SERVICE, "s", spec={"ports": [{"port": 80}]}))
+    app = harness.apply(bundle(make(SERVICE, "s", spec={"ports": [{"port": 80, "targetPort": 70000}]}), metadata=ADOPT))
+    harness.until(lambda: harness.condition(app, "Stalled")["status"] == "True")
+    assert harness.cluster.get(SERVICE, "s") == theirs
+
+
+def test_one_resource_that_cannot_be_planned_does_not_hide_the_others(harness, api):
+    for name in "ab":
+        harness.apply(broker(name))
+    Resource.objects.filter(name="a").update(spec={"retired": 1})
+    first, second = api("GET", "/clusters/sandbox/plan").json()["items"]
+    assert ("no longer fits" in first["error"], len(second["changes"])) == (True, 6)

@@ -237,3 +237,12 @@ def test_the_number_of_queries_does_not_grow(browser, harness):
         )
     harness.settle()
     assert counts() == few
+
+
+def test_a_confirmation_holds_only_for_the_plan_that_was_shown(browser, harness):
+    resource = harness.until_ready(harness.apply(bundle(config_map("a"))))
+    shown = browser.get(page_of(resource, "delete/"))
+    harness.until_ready(harness.apply(bundle(config_map("a"), config_map("unseen"))))
+    again = submit(browser, page_of(resource, "delete/"), shown)
+    assert "unseen would be deleted" in again.text
+    assert not Resource.objects.exclude(deleted_at=None)

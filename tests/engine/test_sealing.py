@@ -7,7 +7,7 @@ from django.core.management import call_command
 
 from controlplane.store.models import Revision
 from tests.support.database import dump
-from tests.support.objects import SECRET, bundle, encoded, make, refused_fields, secret
+from tests.support.objects import SECRET, bundle, config_map, encoded, make, refused_fields, secret
 
 MARKER = "marker-that-must-not-leak"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -105,3 +105,31 @@ def test_after_a_rotation_the_old_key_can_go(harness, monkeypatch):
     finally:
         monkeypatch.setattr(settings, "ENCRYPTION_KEYS", [*old, new])
         call_command("rotate_keys")
+
+
+def test_a_plan_cannot_be_made_to_show_a_sealed_value(harness):
+    def with_url(password):
+        return bundle(
+            secret("s", password=password), config_map("c", {"annotations": {"url": f"pg://u:{password}@db"}})
+        )
+
+    saved = harness.until_ready(harness.apply(with_url(MARKER)))
+    [plan] = harness.plan(with_url("the-next-password"))
+    assert len(plan["changes"]) == 2
+    assert not leaks(json.dumps(plan))
+    moved = bundle(config_map("c", {"annotations": {"password": value_in(saved)}}))
+    assert list(refused_fields(lambda: harness.plan(moved))) == ["spec.objects[0].metadata.annotations.password"]
+
+
+def test_an_earlier_value_stays_secret_in_annotations_and_reasons(harness):
+    resource = harness.apply(bundle(secret("s", password=MARKER)))
+    notes = {"note": f"it was {MARKER}", LAST_APPLIED: json.dumps(secret("s", password=MARKER))}
+    harness.apply(bundle(secret("s", password="another"), metadata={"annotations": notes}))
+    harness.apply(
+        bundle(
+            secret("s"),
+            metadata={"annotations": {LAST_APPLIED: '{"kind": "Bundle", "a": ' + "[" * 300 + "]" * 300 + "}"}},
+        )
+    )
+    harness.act("pause", resource, f"{MARKER} leaked")
+    assert not leaks()

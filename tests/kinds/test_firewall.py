@@ -371,3 +371,9 @@ def test_a_missing_definition_clears_by_itself(harness, firewall):
     harness.cluster.install_definition(example("sandbox-definitions")[0]["spec"]["objects"][0])
     harness.until_ready(firewall.resource)
     firewall.until_sets(0)
+
+
+@pytest.mark.parametrize("beside", [machine(image="newer"), annotated(maintain="")])
+def test_a_roll_request_beside_another_change_makes_one_set(firewall, beside):
+    firewall.start().save(annotated(roll_set="true"), beside)
+    firewall.until_sets(0, 1)

@@ -227,3 +227,13 @@ def test_what_is_refused(inject):
     assert list(refused_fields(lambda: inject(systemNamespace="kube-system"))) == ["spec.systemNamespace"]
     elsewhere = config_map("a", {"namespace": "kube-system"})
     assert list(refused_fields(lambda: inject(objects=[elsewhere]))) == ["spec.objects[0].metadata.namespace"]
+
+
+def test_our_propagation_comes_when_the_users_own_goes(harness, inject, system):
+    kind = ObjectType("configs.internal.knative.dev/v1alpha1", "ConfigMapPropagation")
+    theirs = harness.apply(make(kind, "eventing", spec={"originalNamespace": system}))
+    injection = harness.until_ready(inject())
+    assert statuses(harness, injection)[harness.namespace]["leftAlone"] == ["ConfigMapPropagation eventing"]
+    harness.settle()
+    harness.act("delete", theirs)
+    harness.until(lambda: Resource.objects.filter(owner__name="all").exists())

@@ -1,9 +1,12 @@
 """Writes what a watch sees of our children into the inventory, and marks their owners due."""
 
-from django.db.models import F
+import orjson
 
+from controlplane import db
 from controlplane.clusters.following import Name
-from controlplane.documents.values import Object
+from controlplane.clusters.references import ObjectRef
+from controlplane.documents.values import Object, storable
+from controlplane.engine import kstatus, quirks
 from controlplane.engine.models import InventoryItem
 from controlplane.engine.sighting import matters, sighting_of
 from controlplane.engine.watching.recorder import Recorder
@@ -11,36 +14,60 @@ from controlplane.kinds.registry import installed
 from controlplane.store import queue
 from controlplane.store.queue import Trigger
 
+_NEWS = """
+    SELECT item.id, item.owner_id, item.namespace, item.name
+    FROM jsonb_to_recordset(%(objects)s::jsonb) AS live(namespace text, name text, version text), LATERAL (
+        SELECT * FROM engine_inventoryitem
+        WHERE cluster_id = %(cluster)s AND "group" = %(group)s AND kind = %(kind)s
+          AND name = live.name AND namespace = live.namespace LIMIT 1) AS item
+    WHERE live.version IS NULL OR live.version IS DISTINCT FROM item.seen ->> 'resourceVersion'
+"""
+_ITEMS = """
+    SELECT item.id, item.owner_id, item.uid, item.seen, item.sightings, item.last_failure, owner.group, owner.kind
+    FROM engine_inventoryitem AS item JOIN store_resource AS owner ON owner.uid = item.owner_id
+    WHERE item.id = ANY(%(ids)s)
+"""
+
 
 class ChildRecorder(Recorder):
+    _endings: dict[Name, str] = {}
+
+    def left(self, objects: dict[Name, Object]) -> None:
+        """An object that removes itself is not made again, so how it ended is all that will be known of it."""
+        ending = (pair for pair in objects.items() if quirks.removes_itself(ObjectRef.of(pair[1]), pair[1]))
+        self._endings = {name: _failure_at_the_end(live) for name, live in ending}
+
     def _expected(self) -> set[Name]:
         return set(InventoryItem.objects.filter(**self._kind).values_list("namespace", "name"))
 
     def _record(self, objects: dict[Name, Object | None]) -> None:
-        named = InventoryItem.objects.filter(
-            **self._kind,
-            name__in={name for _, name in objects},
-            namespace__in={space for space, _ in objects},
-        )
-        rows = named.values_list("pk", "owner", "namespace", "name")
-        owners = {pk: owner for pk, owner, namespace, name in rows if (namespace, name) in objects}
-        if not owners:
+        versions = [
+            {"namespace": namespace, "name": name, "version": live and live["metadata"]["resourceVersion"]}
+            for (namespace, name), live in objects.items()
+        ]
+        news = db.query(_NEWS, self._kind | {"objects": db.as_json(versions)})
+        if not news:
             return
-        sightings = {name: sighting_of(live) if live else None for name, live in objects.items()}
-        items = InventoryItem.objects.filter(pk__in=owners).defer("applied_fields")
-        with self._locking(set(owners.values())):
-            due = set()
-            for item in items.annotate(owner_group=F("owner__group"), owner_kind=F("owner__kind")):
-                seen = sightings[item.namespace, item.name]
-                if seen and seen == item.seen:
-                    continue
-                provider = installed().get(item.owner_group, item.owner_kind)
-                owns = provider.owned(item.type) if provider else None
-                if matters(item.seen, seen, owns.when if owns else None):
-                    due.add(item.owner_id)
-                if seen and seen["health"] != "Terminating":
-                    item.last_failure = seen["message"] if seen["health"] == "Failed" else ""
+        names = {key: (namespace, name) for key, _, namespace, name in news}
+        sightings = {key: sighting_of(live) if (live := objects[name]) else None for key, name in names.items()}
+        with self._locking({owner for _, owner, _, _ in news}):
+            due, rows = set(), []
+            for key, owner, uid, stored, count, failure, *owners_kind in db.query(_ITEMS, {"ids": list(names)}):
+                seen, provider = sightings[key], installed().get(*owners_kind)
+                owns = provider.owned(self._watch.type) if provider else None
+                # Without a uid it is being created, and that pass or its retry will find what we store.
+                if uid and matters(stored and orjson.loads(stored), seen, owns.when if owns else None):
+                    due.add(owner)
+                if seen is None:
+                    failure = self._endings.get(names[key], failure)
+                elif not seen["terminating"]:
+                    failure = seen["message"] if seen["health"] == "Failed" else ""
                 # Counted even for an object that is still absent: a running pass may have made it meanwhile.
-                item.seen, item.sightings = seen, item.sightings + 1
-                item.save(update_fields=["seen", "sightings", "last_failure"])
+                rows.append({"id": key, "seen": seen, "sightings": count + 1, "last_failure": failure})
+            db.update(InventoryItem, rows)
             queue.mark_due(due, Trigger.CHILD)
+
+
+def _failure_at_the_end(live: Object) -> str:
+    health, message = kstatus.health_of(live | {"metadata": live["metadata"] | {"deletionTimestamp": None}})
+    return {"Current": "", "Failed": str(storable(message))}.get(health, "it was deleted before it finished")

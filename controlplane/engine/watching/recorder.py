@@ -12,8 +12,8 @@ from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
 from controlplane.clusters.client import PAGE_SIZE
-from controlplane.clusters.following import Name
-from controlplane.db import release_connection
+from controlplane.clusters.following import Listener, Name
+from controlplane.db import query, release_connection
 from controlplane.documents.values import Object
 from controlplane.engine.models import Watch
 from controlplane.store import queue
@@ -25,8 +25,8 @@ class Replaced(Exception):
     """Another holder has the watch now."""
 
 
-class Recorder(ABC):
-    """A `Listener`. It only reports; what a change means is for a pass to say."""
+class Recorder(Listener, ABC):
+    """It only reports; what a change means is for a pass to say."""
 
     def __init__(self, watch: Watch, stop: threading.Event) -> None:
         self._watch = watch
@@ -68,7 +68,7 @@ class Recorder(ABC):
         with transaction.atomic():
             queue.lock(resources)
             # Checked under those locks, so a holder that was replaced cannot overwrite its successor.
-            if not self._held().exists():
+            if not query("SELECT 1 FROM engine_watch WHERE lease = %(lease)s", {"lease": self._watch.lease}):
                 raise Replaced
             yield
 

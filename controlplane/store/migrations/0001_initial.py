@@ -97,7 +97,7 @@ class Migration(migrations.Migration):
             name="SealedValue",
             fields=[
                 ("reference", models.TextField(primary_key=True, serialize=False)),
-                ("scope", models.TextField()),
+                ("scope", models.TextField(db_index=True)),
                 ("encrypted", models.TextField()),
             ],
         ),

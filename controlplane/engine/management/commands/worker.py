@@ -5,7 +5,7 @@ from controlplane.commands import ConfiguredCommand
 from controlplane.engine import vitals
 
 # Threads start on demand and mostly wait on clusters, each of which gets only a few.
-THREADS = 128
+THREADS = 256
 
 
 class Command(ConfiguredCommand):

@@ -1,0 +1,1 @@
+"""Random changes under random faults, then a check that nothing was lost or harmed."""

@@ -1,0 +1,1 @@
+"""Our speed beside a plain client's and a kopf operator's. docs/performance.md gives the method."""
