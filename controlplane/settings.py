@@ -46,7 +46,7 @@ RETENTION_DAYS: float = env.float("CONTROLPLANE_RETENTION_DAYS", default=30)
 RESYNC_SECONDS: float = env.float("CONTROLPLANE_RESYNC_SECONDS", default=600)
 DEEP_RESYNC_SECONDS: float = env.float("CONTROLPLANE_DEEP_RESYNC_SECONDS", default=10 * 3600)
 # The server is asked to end each watch this soon, so longer silence means a dead connection.
-WATCH_SECONDS: int = env.int("CONTROLPLANE_WATCH_SECONDS", default=25)
+WATCH_SECONDS: int = env.int("CONTROLPLANE_WATCH_SECONDS", default=15)
 
 DATABASES: dict[str, dict[str, Any]] = {}
 if env.str("DATABASE_URL", default=""):

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.proxy import Proxy
+from reconcilers.testing.proxy import Proxy
 from tests.support.stack import RunningStack
 
 

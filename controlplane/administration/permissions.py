@@ -46,7 +46,8 @@ def _rules_of(provider: AnyProvider, namespaces: Sequence[str]) -> Iterator[Obje
             yield _rule(group, plural, ["list", "watch"])
         else:
             yield _rule(group, plural, ["*"] if owns == ANYTHING else [*_READ, "create", "patch", "delete"])
-            if group == "apps":
+            # Whatever has replicas may be under an autoscaler.
+            if group not in ("", RBAC):
                 yield _rule("autoscaling", "horizontalpodautoscalers", ["list"])
     for watched in provider.watches:
         yield _rule(watched.group, _plural(watched), [*_READ, "patch"] if watched.edits else _READ)

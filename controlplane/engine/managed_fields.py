@@ -32,7 +32,7 @@ def our_fields(live: Object) -> dict[str, Any]:
     """The value of each field that we own, by path."""
     ours = next(filter(is_ours, entries(live)), {})
     theirs = [entry.get("fieldsV1", {}) for entry in entries(live) if entry is not ours]
-    return dict(_leaves(ours.get("fieldsV1", {}), live, "", theirs))
+    return {path: value for path, value in _leaves(ours.get("fieldsV1", {}), live, "", theirs) if value is not None}
 
 
 def managers_by_field(live: Object) -> dict[str, list[str]]:

@@ -82,9 +82,11 @@ class Changes:
 
     def patch(self, target: Target, patch: Object) -> Saved:
         """A JSON merge patch."""
-        resource = self.lock(target)
+        resource, is_apply = self.lock(target), bool(dig(patch, "metadata", "annotations", LAST_APPLIED))
+        # Where kubectl applies, a patch may hold nothing but the version in the file that was applied.
+        if not (is_apply or LAST_APPLIED in resource.annotations):
+            Preconditions.stated_in(patch.get("metadata")).check(resource)
         content = contents.edited(target, resource, merge_patch(representation.manifest(resource), patch))
-        is_apply = bool(dig(patch, "metadata", "annotations", LAST_APPLIED))
         contents.refuse_if_stale(resource, patch, content, is_apply)
         return self._save(resource, content, change_cause(patch, content.annotations, resource))
 

@@ -9,10 +9,10 @@ from controlplane.clusters.models import Cluster
 from controlplane.documents.writing import to_yaml
 from controlplane.engine import health
 from controlplane.store.models import Resource
+from reconcilers.testing.proxy import Proxy
 from tests.support.database import dump
 from tests.support.objects import CONFIG_MAP, bundle, config_map
 from tests.support.pages import form_values
-from tests.support.proxy import Proxy
 from tests.support.rbac import account_for
 
 SANDBOX = "/clusters/sandbox"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from controlplane.accounts.access import EVERYWHERE, Access
 from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.errors import ApiError
 from controlplane.engine.models import InventoryItem
@@ -92,7 +93,7 @@ def test_another_installations_object_needs_a_superusers_takeover(harness, widge
     assert harness.cluster.get(CONFIG_MAP, "a") == theirs
 
     takeover = widget(config_map("a"), metadata=adopting("takeover"))
-    with pytest.raises(Forbidden), changes(Author("bob", "test")) as batch:
+    with pytest.raises(Forbidden), changes(Author("bob", "test", Access((EVERYWHERE,)))) as batch:
         batch.apply(harness.target(takeover), takeover)
     harness.until_ready(harness.apply(takeover))
     assert harness.cluster.get(CONFIG_MAP, "a")["metadata"]["labels"][INSTALLATION] != "other"

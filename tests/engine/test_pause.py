@@ -58,7 +58,7 @@ def test_a_pause_holds_deletion(harness, widgets):
     harness.act("delete", ready)
     harness.run_due()
     assert harness.cluster.get(CONFIG_MAP, "a")
-    assert "resumed" in harness.condition(ready)["message"]
+    assert "until the pause ends" in harness.condition(ready)["message"]
     harness.act("resume", ready)
     harness.run_due()
     assert (harness.get(ready), harness.cluster.get(CONFIG_MAP, "a")) == (None, None)

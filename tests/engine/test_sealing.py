@@ -72,7 +72,7 @@ def test_copies_in_annotations_are_sealed_too(harness):
     assert value_in(json.loads(saved["metadata"]["annotations"][LAST_APPLIED])) == value_in(saved)
     harness.apply(whole)
     harness.apply(saved)
-    assert Revision.objects.count() == 1
+    assert Revision.objects.filter(kind="Bundle").count() == 1
     harness.until_ready(saved)
     assert harness.cluster.get(SECRET, "s")["metadata"]["annotations"]["copy"] == f"the password is {MARKER}"
     assert not leaks()

@@ -139,7 +139,9 @@ def edit_container(harness, **fields):
 
 def test_an_edited_image_is_restored_and_the_editor_named(harness, converged):
     edit_container(harness, image="other:1")
-    [action] = harness.until(lambda: harness.runs(converged)[-1]["actions"])
+    [action] = harness.until(
+        lambda: [one for run in harness.runs(converged) for one in run["actions"] if "drift" in one]
+    )
     assert action["drift"] == {
         "fields": ["spec.template.spec.containers[name=dispatcher].image"],
         "managers": ["someone-else"],
@@ -159,7 +161,9 @@ def test_an_edited_image_is_restored_and_the_editor_named(harness, converged):
 def test_an_edited_service_is_restored(harness, converged, edit):
     before = harness.cluster.get(SERVICE, "orders-dispatcher")
     harness.cluster.patch(SERVICE, "orders-dispatcher", {"spec": edit})
-    [action] = harness.until(lambda: harness.runs(converged)[-1]["actions"])
+    [action] = harness.until(
+        lambda: [one for run in harness.runs(converged) for one in run["actions"] if "drift" in one]
+    )
     after = harness.cluster.get(SERVICE, "orders-dispatcher")
     assert (after["spec"], after["metadata"]["uid"]) == (before["spec"], before["metadata"]["uid"])
     assert action["drift"]["managers"] == ["someone-else"]

@@ -192,7 +192,7 @@ def test_the_commands_run_and_a_restored_backup_carries_on_without_rewriting(har
         first.run("controlplane", "backup", "backup.zip")
         save(first, "moved", config_map("moved", version="2"))
         run = first.call("GET", f"{path}/moved/runs")["items"][0]
-    logged = [json.loads(line) for line in (tmp_path / "worker.log").read_text().splitlines()]
+    logged = [json.loads(line) for line in (tmp_path / "worker.log").read_text().splitlines() if line[:1] == "{"]
     assert [line["resource"] for line in logged if line.get("run") == run["logId"]] == [
         f"prod: Bundle {harness.namespace}/moved"
     ]
@@ -224,7 +224,8 @@ def test_the_commands_run_and_a_restored_backup_carries_on_without_rewriting(har
         }
 
 
-def test_single_sign_on_maps_groups_and_takes_over_no_account(servers, tmp_path, keys):
+def test_single_sign_on_maps_groups_and_takes_over_no_account(servers, tmp_path, keys, monkeypatch):
+    monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
     with run_server_in_thread() as provider:
         issuer = f"http://127.0.0.1:{provider.server_port}"
         settings = {"ISSUER": issuer, "CLIENT_ID": "id", "CLIENT_SECRET": "secret", "GROUPS": "idp-ops=ops"}

@@ -92,7 +92,7 @@ def test_own_cluster_and_redis_replace_the_embedded_ones_and_a_killed_launcher_l
         [cluster] = own.call("GET", "/clusters")["items"]
         assert (cluster["metadata"]["name"], cluster["status"]["health"]) == ("ops-staging", "Reachable")
         pids = own.pids()
-        assert pids.keys() == {"postgres", "worker", "watch", "beat", "web"}
+        assert pids.keys() == {"postgres", "worker", "watch", "beat", "web", "web-https"}
         own.stop(signal.SIGKILL)
         eventually(lambda: not any(map(is_running, pids.values())))
 
@@ -100,7 +100,7 @@ def test_own_cluster_and_redis_replace_the_embedded_ones_and_a_killed_launcher_l
 @pytest.mark.parametrize(
     ("user", "cluster", "words"),
     [
-        ({"exec": {"command": "true"}}, {}, "exec is not supported"),
+        ({"exec": {"command": "true"}}, {}, "exec needs apiVersion and command"),
         ({}, {"insecure-skip-tls-verify": True}, "insecure-skip-tls-verify is not supported"),
         ({}, {"server": "127.0.0.1:1"}, "must be a URL"),
         ({"token": "two\nlines"}, {}, "its token holds"),

@@ -1,0 +1,122 @@
+import argparse
+import random
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psycopg
+
+from benchmarks.faults.checker import Checker
+from benchmarks.faults.injector import WATCHERS, WORKERS, Injector
+from benchmarks.faults.world import World
+from benchmarks.lab import Lab, wait_for
+from controlplane.clusters.errors import ClusterError
+from reconcilers.testing.proxy import Proxy
+
+FAULT_EVERY_SECONDS = 1.5
+CHANGE_EVERY_SECONDS = 0.4
+GIVE_UP_SECONDS = 150
+
+
+def _start(lab: Lab, proxy: Proxy, is_fenced: bool) -> None:
+    lab.start_product()
+    stack = lab.stack
+    worker = stack.command("worker")
+    if not is_fenced:
+        worker = replace(
+            worker,
+            command=[sys.executable, "-m", "benchmarks.faults.unfenced", "worker"],
+            directory=Path(__file__).parents[2],
+        )
+    stack.supervisor.stop_one("worker")
+    stack.supervisor.start(
+        *(replace(worker, name=name) for name in WORKERS), replace(stack.command("watch"), name=WATCHERS[1])
+    )
+    lab.call(
+        "PATCH",
+        "/clusters/sandbox",
+        {"spec": {"server": proxy.endpoint.server, "token": proxy.endpoint.credentials.token}},
+    )
+
+
+def _inject(lab: Lab, faults: dict[str, Callable[[], bool]], count: int, chance: random.Random) -> Counter[str]:
+    """Dealt from shuffled decks, so that even a short run has each fault."""
+    done: Counter[str] = Counter()
+    running: list[threading.Thread] = []
+    deck: list[str] = []
+    next_at = time.monotonic()
+
+    def run(name: str) -> None:
+        if faults[name]():
+            done[name] += 1
+        elif not done[name]:
+            deck.insert(0, name)
+
+    while done.total() < count or running:
+        lab.stack.supervisor.restart_dead()
+        running = [thread for thread in running if thread.is_alive()]
+        if done.total() + len(running) < count and time.monotonic() >= next_at:
+            deck.extend([] if deck else chance.sample(list(faults), len(faults)))
+            running.append(threading.Thread(target=run, args=[deck.pop()], daemon=True))
+            running[-1].start()
+            next_at = time.monotonic() + FAULT_EVERY_SECONDS * chance.uniform(0.5, 1.5)
+        time.sleep(0.05)
+    return done
+
+
+def _settle(lab: Lab, checker: Checker) -> list[str]:
+    deadline, problems = time.monotonic() + GIVE_UP_SECONDS, ["the servers did not come back"]
+    while problems and time.monotonic() < deadline:
+        time.sleep(0.5)
+        lab.stack.supervisor.restart_dead()
+        with suppress(ClusterError, psycopg.OperationalError):
+            problems = checker.unsettled()
+    return problems
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.faults", description="Exits with 1 on any violation.")
+    parser.add_argument("--seed", type=int, default=1, help="it fixes the draws, though not the timing")
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--only", metavar="FAULT", help="such as freeze")
+    parser.add_argument("--no-fencing", action="store_true", help="the checker should then fail")
+    options = parser.parse_args()
+
+    with Lab() as lab, Proxy(lab.sandbox.endpoint) as proxy:
+        world = World(lab, random.Random(options.seed))
+        faults = Injector(world, proxy, options.seed).faults()
+        if options.only not in (None, *faults):
+            parser.error(f"--only takes one of: {', '.join(faults)}")
+        _start(lab, proxy, not options.no_fencing)
+        world.prepare()
+        checker, stop = Checker(world), threading.Event()
+        wait_for(lambda: not checker.unsettled(), 120, every=0.5)
+
+        def keep_changing() -> None:
+            while not stop.wait(CHANGE_EVERY_SECONDS):
+                world.change_something()
+
+        (people := threading.Thread(target=keep_changing, daemon=True)).start()
+        chosen = {options.only: faults[options.only]} if options.only else faults
+        done = _inject(lab, chosen, options.faults, random.Random(options.seed))
+        last_fault = time.monotonic()
+        stop.set()
+        wait_for(lambda: lab.stack.supervisor.restart_dead() or not people.is_alive())  # type: ignore[func-returns-value]
+        violations = _settle(lab, checker)
+        recovery = time.monotonic() - last_fault
+        violations += checker.lasting()
+
+        tally = ", ".join(f"{name} {times}" for name, times in sorted(done.items()))
+        print(f"Seed {options.seed}: {done.total()} faults ({tally})")
+        print(f"{checker.coverage()}. Settled {recovery:.1f} s after the last fault. Violations: {len(violations)}")
+        for violation in violations:
+            print(f"  {violation[:600]}")
+    return bool(violations)
+
+
+sys.exit(main())
