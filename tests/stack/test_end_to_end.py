@@ -116,7 +116,10 @@ def test_compaction_and_an_api_server_restart_cost_one_list(stack, path):
     )
     etcdctl = [tools.programs(tools.KUBERNETES) / "etcdctl", f"--endpoints=https://127.0.0.1:{port}"]
     etcdctl += [f"--cacert={secrets}/etcd-ca.crt", f"--cert={secrets}/etcd.crt", f"--key={secrets}/etcd.key"]
-    await_passes(stack, 1)
+    # Controllers may still be at work on an earlier test's change.
+    stack.kubectl("rollout", "status", "deployment")
+    stack.await_ready(path)
+    await_passes(stack, 2)
     lists = {watch["kind"]: watch["lists"] for watch in watches(stack)}
     before = children(stack, stack.call("GET", path))
     actions = actions_of(stack.call("GET", f"{path}/runs")["items"])
