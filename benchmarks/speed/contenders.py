@@ -103,9 +103,17 @@ class Ours:
         namespace, name = place_of(number)
         self._lab.call("PUT", f"{BUNDLES.format(cluster, namespace)}/{name}", bundle(number, version))
 
-    def make_resync_due(self) -> None:
-        """Ages every resource's last pass, and returns once beat's sweep has noticed."""
-        self._lab.rows("UPDATE store_work SET passed_at = passed_at - interval '1 hour'")
+    def resync(self) -> float:
+        """Ages every resource's last pass. The seconds from the start of the sweep that notices until all are done."""
+        lab = self._lab
+        lab.rows("UPDATE store_work SET passed_at = passed_at - interval '1 hour'")
+        aged = "SELECT 1 FROM store_work WHERE passed_at < now() - interval '30 minutes' LIMIT 1"
+        wait_for(lambda: not lab.rows(aged) and self.is_idle(), every=0.02)
+        return lab.number("SELECT 1000 * extract(epoch FROM now() - min(passed_at)) FROM store_work") / 1000
+
+    def start_full_resync(self) -> None:
+        """As after an upgrade, when every resource's steps run again. Returns once beat's sweep has noticed."""
+        self._lab.rows("UPDATE store_work SET passed_at = passed_at - interval '1 hour', passed_by = ''")
         wait_for(lambda: not self.is_idle(), every=0.01)
 
     def is_idle(self) -> bool:

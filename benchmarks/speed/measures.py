@@ -156,18 +156,19 @@ def _reapplying(lab: Lab, count: int) -> float:
 def _resyncs(lab: Lab, product: Ours, count: int) -> Figures:
     applies = lab.applies_so_far()
     for _ in range(3):
-        product.make_resync_due()
-        yield f"resync s at {count}", _timed(lambda: wait_for(product.is_idle))
+        yield f"resync s at {count}", product.resync()
+        product.start_full_resync()
+        yield f"full resync s at {count}", _timed(lambda: wait_for(product.is_idle))
     yield f"resync writes at {count}", lab.applies_so_far() - applies
     probe, edits, heals = _Probe(lab), [], []
     for number in range(SAMPLES):
         if product.is_idle():
-            product.make_resync_due()
+            product.start_full_resync()
         edits.append(probe.edit(number, product.edit))
         heals.append(probe.heal(SAMPLES + number))
     probe.close()
-    yield "edit p95 ms during a resync", _p95_ms(edits)
-    yield "heal p95 ms during a resync", _p95_ms(heals)
+    yield "edit p95 ms during a full resync", _p95_ms(edits)
+    yield "heal p95 ms during a full resync", _p95_ms(heals)
     lab.calm_down(*PRODUCT)
 
 

@@ -13,6 +13,7 @@ from django.db import DatabaseError
 
 from controlplane.db import as_json, query, release_connection
 from controlplane.documents.values import Object
+from controlplane.kinds.registry import installed
 from controlplane.store.queue import Trigger
 
 log = structlog.get_logger(__name__)
@@ -26,6 +27,7 @@ BATCH_SHARE = 4
 
 INTERRUPTING = frozenset({Trigger.PAUSE, Trigger.DELETE, Trigger.TRANSFER})
 
+_PRIORITIES = as_json({trigger.value: trigger.priority for trigger in Trigger})
 _CLAIMABLE = "due_at <= now() AND (lease_until IS NULL OR lease_until < now())"
 _UNTIL = f"clock_timestamp() + interval '{LEASE_SECONDS}s'"
 
@@ -110,14 +112,21 @@ def finish(endings: Sequence[Object]) -> None:
     query(
         """UPDATE store_work SET
                due_at = CASE WHEN triggers <> '{}' THEN now() ELSE clock_timestamp() + delay * interval '1s' END,
-               priority = CASE WHEN triggers = '{}' THEN next_priority ELSE priority END,
+               priority = coalesce(
+                   (SELECT min((%(priorities)s::jsonb ->> cause)::int) FROM unnest(triggers) AS cause), next_priority),
                failures = CASE WHEN failed THEN failures + 1 ELSE 0 END,
                verified_at = CASE WHEN verified THEN now() ELSE verified_at END,
-               claimed_triggers = still_owed, lease = NULL, lease_until = NULL, passes = passes + 1, passed_at = now()
+               claimed_triggers = still_owed, lease = NULL, lease_until = NULL,
+               passes = passes + 1, passed_at = now(), passed_by = %(code)s
            FROM jsonb_to_recordset(%(endings)s::jsonb) AS ending(
                resource uuid, token uuid, delay float, next_priority int, failed bool, verified bool, still_owed text[])
            WHERE resource_id = resource AND lease = token AND resource_id = ANY(%(ids)s)""",
-        {"endings": as_json(endings), "ids": [ending["resource"] for ending in endings]},
+        {
+            "endings": as_json(endings),
+            "ids": [ending["resource"] for ending in endings],
+            "priorities": _PRIORITIES,
+            "code": installed().versions,
+        },
     )
 
 

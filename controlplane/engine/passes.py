@@ -33,6 +33,8 @@ from controlplane.store.writes import changes
 log = structlog.get_logger(__name__)
 
 PROVIDER_MISSING = "ProviderMissing"
+# Enough failures for the longest backoff.
+_MANY = 20
 _INTERRUPTED = Verdict(Outcome.INTERRUPTED, "Interrupted", "Stopped early, for a pause, a deletion or a transfer.")
 
 
@@ -150,7 +152,9 @@ class Pass:
 
     def _result(self, verdict: Verdict) -> Result:
         resource, journal, status = self._resource, self._journal, self._status(verdict)
-        retry = [verdict.retry_delay(self._lease.failures)] if verdict.is_retried else []
+        # A cluster's return marks all its resources, so until then early retries would only slow the others down.
+        awaits_cluster = verdict.outcome == Outcome.UNKNOWN and resource.cluster.is_down
+        retry = [verdict.retry_delay(_MANY if awaits_cluster else self._lease.failures)] if verdict.is_retried else []
         is_complete = verdict.outcome not in (Outcome.FAILED, Outcome.UNKNOWN, Outcome.INTERRUPTED)
         again_in = min([*self._delays, *retry], default=None)
         changes_resource = (

@@ -6,9 +6,9 @@ from celery.signals import setup_logging, worker_ready, worker_shutting_down
 from django.conf import settings
 
 from controlplane.celery_app import app
-from controlplane.engine import batches, health, leases, plugins, retention, vitals
+from controlplane.engine import batches, health, leases, plugins, resyncs, retention, vitals
 from controlplane.engine.watching import holder, polling, upkeep
-from controlplane.store import queue, wakeups
+from controlplane.store import wakeups
 
 
 @app.task(name="reconcile")
@@ -30,7 +30,7 @@ def claim_watches() -> None:
 @app.task(name="sweep")
 def sweep() -> None:
     """Finds what no message announced: timers, retries, resyncs, lapsed leases and lost wake-ups."""
-    queue.mark_resyncs(settings.RESYNC_SECONDS, settings.DEEP_RESYNC_SECONDS)
+    resyncs.mark_due(settings.RESYNC_SECONDS, settings.DEEP_RESYNC_SECONDS)
     for cluster_id in leases.clusters_with_work():
         wakeups.wake_reconcilers(cluster_id)
     for cluster_id in health.claim_due_probes():

@@ -58,6 +58,7 @@ class Provider(Generic[SpecT, StatusT]):
     owns: Sequence[Owns] = ()
     watches: Sequence[Watches] = ()
     when: Predicate = any_change
+    renders_from_spec: bool = False
     finalizer: str | None = None
     reaches_cluster: bool = False
     adopts: Callable[[Context[SpecT, StatusT], Object], bool] | None = None

@@ -19,6 +19,8 @@ class Registry:
     def __init__(self) -> None:
         self._providers: dict[tuple[str, str], AnyProvider] = {}
         self.failures: list[str] = []
+        # Of the packages that provide kinds, ours among them.
+        self.versions = ""
 
     def add(self, provider: AnyProvider) -> None:
         kind = provider.parent
@@ -46,7 +48,10 @@ class Registry:
 @cache
 def installed() -> Registry:
     registry = Registry()
-    for entry_point in entry_points(group=ENTRY_POINT_GROUP):
+    found = entry_points(group=ENTRY_POINT_GROUP)
+    packages = {entry_point.dist for entry_point in found if entry_point.dist}
+    registry.versions = ", ".join(sorted(f"{package.name} {package.version}" for package in packages))
+    for entry_point in found:
         try:
             registry.add(entry_point.load())
         except Exception as error:

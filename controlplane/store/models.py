@@ -228,6 +228,7 @@ class Work(models.Model):
     lease_until = models.DateTimeField(null=True)
     passes = models.PositiveBigIntegerField(default=0)
     passed_at = models.DateTimeField(null=True)
+    passed_by = models.TextField(db_default="", help_text="The versions of the code that ran the last pass.")
     verified_at = models.DateTimeField(db_default=Now())
 
     class Meta:

@@ -28,6 +28,7 @@ cluster_provider = Provider[Any, BundleStatus](
         columns=[Column("Objects", "status.objects"), Column("Healthy", "status.healthy")],
     ),
     owns=[ANYTHING],
+    renders_from_spec=True,
     needs=contents.needs,
     declares=contents.declared,
     steps=[

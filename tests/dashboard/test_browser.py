@@ -96,5 +96,5 @@ def test_no_page_overflows_a_phone_and_the_api_reference_loads(page, stack):
         page.goto(f"{stack.url}/admin/{path}")
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
     page.goto(f"{stack.url}/docs")
-    page.get_by_role("link", name="Bundle", exact=True).click()
+    page.get_by_role("heading").get_by_text("Bundle", exact=True).click()
     expect(page.get_by_text("Make an earlier revision the newest.")).to_be_visible()

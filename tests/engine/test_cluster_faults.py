@@ -3,8 +3,10 @@
 import base64
 import json
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
 from controlplane.administration.clusters import register
 from controlplane.clusters.endpoint import Credentials
@@ -36,6 +38,7 @@ def test_an_unreachable_cluster_turns_green_to_unknown_and_back(harness, ready, 
     harness.run_due()
     assert statuses(harness, ready) == {("Unknown", "ClusterUnreachable")}
     assert harness.children(ready)[0]["health"] == "Unknown"
+    assert Work.objects.get().due_at > timezone.now() + timedelta(minutes=1)
 
     proxy.intercept = lambda request: None
     health.probe(harness.entry.pk)

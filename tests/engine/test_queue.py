@@ -136,7 +136,7 @@ def test_a_hanging_cluster_holds_only_its_own_threads(harness, proxy):
     slow.set_endpoint(proxy.endpoint)
     slow.save()
     with changes(TESTER) as batch:
-        for document in (widget(name=f"w{number}") for number in range(10)):
+        for document in (widget(name=f"w{number}") for number in range(100)):
             batch.create(Target.named_by(document, slow), document)
 
     with ThreadPoolExecutor(batches.THREADS_PER_CLUSTER + 1) as worker:

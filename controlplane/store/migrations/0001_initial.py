@@ -199,6 +199,10 @@ class Migration(migrations.Migration):
                 ("lease_until", models.DateTimeField(null=True)),
                 ("passes", models.PositiveBigIntegerField(default=0)),
                 ("passed_at", models.DateTimeField(null=True)),
+                (
+                    "passed_by",
+                    models.TextField(db_default="", help_text="The versions of the code that ran the last pass."),
+                ),
                 ("verified_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
                 (
                     "cluster",

@@ -1,0 +1,40 @@
+"""Marks resyncs due. Where a pass could only repeat the last one, one query compares the stored state instead."""
+
+from controlplane.db import as_json, query
+from controlplane.engine.models import Watch
+from controlplane.kinds.registry import installed
+from controlplane.store import queue
+
+_CONFIRM = """
+    UPDATE store_work SET passed_at = now() WHERE resource_id IN (
+        SELECT resource_id FROM store_work AS work JOIN store_resource AS resource ON resource.uid = resource_id
+        WHERE due_at IS NULL AND passed_at < now() - %(age)s * interval '1s' AND passed_by = %(code)s
+          AND resource.kind = ANY(%(kinds)s) AND resource.state = 'Ready'
+          AND NOT EXISTS (
+              SELECT FROM engine_inventoryitem AS item
+              WHERE item.owner_id = resource.uid AND (
+                  seen ->> 'uid' = item.uid AND seen ->> 'fingerprint' = applied_fingerprint
+                  AND seen ->> 'health' = 'Current' AND NOT autoscaled
+                  AND concat_ws('/', item.cluster_id, item."group", item.kind) = ANY(%(watched)s)) IS NOT TRUE)
+          AND NOT EXISTS (
+              SELECT FROM store_dependency AS need WHERE need.resource_id = resource.uid AND (
+                  SELECT state FROM store_resource WHERE (cluster_id, "group", kind, namespace, name)
+                      = (need.cluster_id, %(groups)s::jsonb ->> need.kind, need.kind, need.namespace, need.name)
+                  ) IS DISTINCT FROM 'Ready')
+        FOR NO KEY UPDATE OF work SKIP LOCKED)
+"""
+
+
+def mark_due(seconds: float, deep_seconds: float) -> None:
+    providers = installed().all()
+    live = Watch.objects.live().filter(everything=False).values_list("cluster", "group", "kind")
+    parameters = {
+        # A little early, so that none comes of age between this query and the marking.
+        "age": seconds - 1,
+        "code": installed().versions,
+        "kinds": [provider.parent.name for provider in providers if provider.renders_from_spec],
+        "groups": as_json({provider.parent.name: provider.parent.group for provider in providers}),
+        "watched": ["/".join(map(str, key)) for key in live],
+    }
+    query(_CONFIRM, parameters)
+    queue.mark_resyncs(seconds, deep_seconds)
