@@ -1,9 +1,9 @@
 """The Celery application. Its messages are only wake-ups: Postgres records what is owed."""
 
-import gc
-
 from celery import Celery
 from django.conf import settings
+
+from controlplane import lifecycle
 
 RECONCILE_QUEUE = "reconcile"
 WATCH_QUEUE = "watch"
@@ -38,7 +38,5 @@ app.conf.update(
 def run_worker(queue: str, threads: int) -> None:
     """On the threads pool: the work waits on sockets, and forking would triple the memory."""
     options = [f"--queues={queue}", "--pool=threads", f"--concurrency={threads}"]
-    # Passes make many objects that die young, and the collector would walk all of Django for each few hundred.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    lifecycle.warm_up()
     app.start(["--quiet", "worker", *options, "--without-gossip", "--without-mingle", "--without-heartbeat"])

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from controlplane.documents.reading import Document
 from controlplane.kinds.signals import FieldError
-from controlplane.store.errors import AlreadyExists, Invalid, NotFound
+from controlplane.store.errors import AlreadyExists, BadRequest, Invalid, NotFound
 from controlplane.store.targets import Target
 from controlplane.store.writes import Changes, Saved
 
@@ -20,6 +20,8 @@ def set_objects(batch: Changes, target: Target, documents: Sequence[Document]) -
     whole = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": target.name}} | patch
     try:
         if not target.rows().exists():
+            if not documents:
+                raise BadRequest("The input holds no objects. Did the command that made it fail?")
             with suppress(AlreadyExists):
                 return batch.create(target, whole)
         return batch.patch(target, patch)

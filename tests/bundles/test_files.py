@@ -51,7 +51,8 @@ def test_files_as_people_save_them_are_one_and_the_same_bundle(harness, put):
         assert (again["metadata"]["generation"], len(again["spec"]["ignoreFields"])) == (2, 1)
 
 
-def test_comments_alone_do_not_empty_a_bundle(put):
+def test_comments_alone_neither_make_nor_empty_a_bundle(put):
+    assert "holds no objects" in put("# helm failed\n").json()["message"]
     put(MANIFESTS)
     answer = put("# helm failed\n---\n")
     assert answer.status_code == 422

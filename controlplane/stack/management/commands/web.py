@@ -18,6 +18,7 @@ class _Server(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> Any:
+        lifecycle.warm_up()
         return get_wsgi_application()
 
 
