@@ -70,12 +70,13 @@ def _inject(lab: Lab, faults: dict[str, Callable[[], bool]], count: int, chance:
 
 
 def _settle(lab: Lab, checker: Checker) -> list[str]:
-    deadline, problems = time.monotonic() + GIVE_UP_SECONDS, ["the servers did not come back"]
-    while problems and time.monotonic() < deadline:
+    started, problems, slowest = time.monotonic(), ["the servers did not come back"], []
+    while problems and time.monotonic() < started + GIVE_UP_SECONDS:
         time.sleep(0.5)
         lab.stack.supervisor.restart_dead()
         with suppress(ClusterError, psycopg.OperationalError):
-            problems = checker.unsettled()
+            slowest, problems = problems, checker.unsettled()
+    print(f"Last to settle: {'; '.join(slowest)[:600]}")
     return problems
 
 

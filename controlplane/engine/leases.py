@@ -85,14 +85,14 @@ class Lease:
             raise Interrupted
         return [row[1:] for row in rows if row[1] is not None]
 
-    def ending(self, *, failed: bool, again_in: float | None, is_complete: bool) -> Object:
+    def ending(self, *, failures: int, again_in: float | None, is_complete: bool) -> Object:
         """For `finish`. A deep check that did not complete stays owed."""
         return {
             "resource": self.resource,
             "token": self.token,
             "delay": again_in,
-            "next_priority": (Trigger.RETRY if failed else Trigger.TIMER).priority,
-            "failed": failed,
+            "next_priority": (Trigger.RETRY if failures else Trigger.TIMER).priority,
+            "failed_passes": failures,
             "verified": self.is_deep and is_complete,
             "still_owed": [Trigger.DEEP_RESYNC.value] if self.is_deep and not is_complete else [],
         }
@@ -114,12 +114,13 @@ def finish(endings: Sequence[Object]) -> None:
                due_at = CASE WHEN triggers <> '{}' THEN now() ELSE clock_timestamp() + delay * interval '1s' END,
                priority = coalesce(
                    (SELECT min((%(priorities)s::jsonb ->> cause)::int) FROM unnest(triggers) AS cause), next_priority),
-               failures = CASE WHEN failed THEN failures + 1 ELSE 0 END,
+               failures = failed_passes,
                verified_at = CASE WHEN verified THEN now() ELSE verified_at END,
                claimed_triggers = still_owed, lease = NULL, lease_until = NULL,
                passes = passes + 1, passed_at = now(), passed_by = %(code)s
            FROM jsonb_to_recordset(%(endings)s::jsonb) AS ending(
-               resource uuid, token uuid, delay float, next_priority int, failed bool, verified bool, still_owed text[])
+               resource uuid, token uuid, delay float, next_priority int, failed_passes int, verified bool,
+               still_owed text[])
            WHERE resource_id = resource AND lease = token AND resource_id = ANY(%(ids)s)""",
         {
             "endings": as_json(endings),

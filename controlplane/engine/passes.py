@@ -152,9 +152,11 @@ class Pass:
 
     def _result(self, verdict: Verdict) -> Result:
         resource, journal, status = self._resource, self._journal, self._status(verdict)
+        # A long backoff for one trouble must not delay the retry after another.
+        earlier = self._lease.failures if resource.condition("Ready").get("reason") == verdict.reason else 0
         # A cluster's return marks all its resources, so until then early retries would only slow the others down.
         awaits_cluster = verdict.outcome == Outcome.UNKNOWN and resource.cluster.is_down
-        retry = [verdict.retry_delay(_MANY if awaits_cluster else self._lease.failures)] if verdict.is_retried else []
+        retry = [verdict.retry_delay(_MANY if awaits_cluster else earlier)] if verdict.is_retried else []
         is_complete = verdict.outcome not in (Outcome.FAILED, Outcome.UNKNOWN, Outcome.INTERRUPTED)
         again_in = min([*self._delays, *retry], default=None)
         changes_resource = (
@@ -169,7 +171,7 @@ class Pass:
             resource,
             self._lease,
             verdict,
-            ending=self._lease.ending(failed=verdict.is_retried, again_in=again_in, is_complete=is_complete),
+            ending=self._lease.ending(failures=earlier + 1 if retry else 0, again_in=again_in, is_complete=is_complete),
             status=status if changes_resource else None,
             finalizers=self._finalizers,
             memory=self._memory if canonical(self._memory) != canonical(resource.memory) else None,

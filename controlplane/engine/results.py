@@ -65,7 +65,7 @@ def store(results: Sequence[Result]) -> None:
 
 
 def fail(lease: Lease) -> None:
-    leases.finish([lease.ending(failed=True, again_in=BACKOFF[Outcome.FAILED][1], is_complete=False)])
+    leases.finish([lease.ending(failures=lease.failures + 1, again_in=BACKOFF[Outcome.FAILED][1], is_complete=False)])
 
 
 def _store_together(results: Sequence[Result]) -> list[Result]:

@@ -1,5 +1,7 @@
 """Marks resyncs due. Where a pass could only repeat the last one, one query compares the stored state instead."""
 
+from uuid import UUID
+
 from controlplane.db import as_json, query
 from controlplane.engine.models import Watch
 from controlplane.kinds.registry import installed
@@ -8,7 +10,7 @@ from controlplane.store import queue
 _CONFIRM = """
     UPDATE store_work SET passed_at = now() WHERE resource_id IN (
         SELECT resource_id FROM store_work AS work JOIN store_resource AS resource ON resource.uid = resource_id
-        WHERE due_at IS NULL AND passed_at < now() - %(age)s * interval '1s' AND passed_by = %(code)s
+        WHERE resource_id = ANY(%(ids)s) AND due_at IS NULL AND passed_by = %(code)s
           AND resource.kind = ANY(%(kinds)s) AND resource.state = 'Ready'
           AND NOT EXISTS (
               SELECT FROM engine_inventoryitem AS item
@@ -26,15 +28,20 @@ _CONFIRM = """
 
 
 def mark_due(seconds: float, deep_seconds: float) -> None:
+    queue.mark_unverified(deep_seconds)
+    if stale := queue.find_stale(seconds):
+        _confirm(stale)
+        queue.mark_stale(stale, seconds)
+
+
+def _confirm(resources: list[UUID]) -> None:
     providers = installed().all()
     live = Watch.objects.live().filter(everything=False).values_list("cluster", "group", "kind")
     parameters = {
-        # A little early, so that none comes of age between this query and the marking.
-        "age": seconds - 1,
+        "ids": resources,
         "code": installed().versions,
         "kinds": [provider.parent.name for provider in providers if provider.renders_from_spec],
         "groups": as_json({provider.parent.name: provider.parent.group for provider in providers}),
         "watched": ["/".join(map(str, key)) for key in live],
     }
     query(_CONFIRM, parameters)
-    queue.mark_resyncs(seconds, deep_seconds)

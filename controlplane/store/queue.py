@@ -95,9 +95,13 @@ def mark_cluster_due(cluster_id: int, others: Collection[UUID], trigger: Trigger
     _mark(where, trigger, cluster=cluster_id, ids=list(others))
 
 
-def mark_resyncs(seconds: float, deep_seconds: float) -> None:
-    _mark(f"{_IDLE} AND verified_at < {_AGO}", Trigger.DEEP_RESYNC, age=deep_seconds)
-    _mark(f"{_IDLE} AND passed_at < {_AGO}", Trigger.RESYNC, age=seconds)
+def mark_unverified(seconds: float) -> None:
+    _mark(f"{_IDLE} AND verified_at < {_AGO}", Trigger.DEEP_RESYNC, age=seconds)
+
+
+def find_stale(seconds: float) -> list[UUID]:
+    rows = query(f"SELECT resource_id FROM store_work WHERE {_IDLE} AND passed_at < {_AGO}", {"age": seconds})
+    return [uid for (uid,) in rows]
 
 
 def mark_stale(resources: Collection[UUID], seconds: float) -> None:

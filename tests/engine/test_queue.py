@@ -9,12 +9,11 @@ from django.db import connection
 from django.utils import timezone
 
 from controlplane.clusters.models import Cluster
-from controlplane.engine import batches, leases
-from controlplane.store import queue
+from controlplane.engine import batches, leases, resyncs
 from controlplane.store.models import Work
 from controlplane.store.targets import Target
 from controlplane.store.writes import changes
-from reconcilers import Step
+from reconcilers import Stall, Step
 from reconcilers.testing import eventually
 from reconcilers.testing.harness import TESTER
 from tests.support.objects import CONFIG_MAP, config_map
@@ -44,7 +43,7 @@ def test_work_is_marked_in_the_transaction_that_causes_it(harness, widgets):
 def test_an_edit_goes_ahead_of_a_resync_which_is_claimed_in_batches(harness, widgets):
     created = [harness.apply(widget(name=f"w{number}")) for number in range(40)]
     harness.run_due()
-    queue.mark_resyncs(0, 3600)
+    resyncs.mark_due(0, 3600)
     harness.apply(widget(name="w39", text="urgent"))
     first, *rest = leases.claim(harness.entry.pk)
     assert (str(first.resource), first.triggers) == (created[39]["metadata"]["uid"], ["edit", "resync"])
@@ -70,8 +69,28 @@ def test_a_resync_does_not_cut_a_backoff_short(harness):
     harness.install(widget_provider(Step("fail", render=lambda parent: 1 / 0)))
     harness.run_pass(harness.apply(widget()))
     Work.objects.update(due_at=timezone.now() + timedelta(minutes=1))
-    queue.mark_resyncs(0, 0)
+    resyncs.mark_due(0, 0)
     assert leases.claim(harness.entry.pk) == []
+
+
+def test_a_new_kind_of_failure_starts_its_backoff_afresh(harness):
+    problems = [Stall("mend it")]
+
+    def fail(parent):
+        raise problems[-1]
+
+    def delay_after_a_pass():
+        harness.run_pass(created)
+        work = Work.objects.get()
+        return (work.due_at - work.passed_at).total_seconds()
+
+    harness.install(widget_provider(Step("fail", render=fail)))
+    created = harness.apply(widget())
+    assert [delay_after_a_pass() for _ in range(7)][-1] > 200
+    problems.append(OSError("a passing fault"))
+    delay_after_a_pass()
+    assert Work.objects.get().failures == 1
+    assert delay_after_a_pass() < 30
 
 
 def test_a_deep_resync_finds_what_no_watch_reported(harness, widgets, proxy):
@@ -80,7 +99,7 @@ def test_a_deep_resync_finds_what_no_watch_reported(harness, widgets, proxy):
     harness.cluster.delete(CONFIG_MAP, "a")
     harness.run_pass(ready)
     assert harness.cluster.get(CONFIG_MAP, "a") is None
-    queue.mark_resyncs(3600, 0)
+    resyncs.mark_due(3600, 0)
     harness.run_due()
     assert harness.cluster.get(CONFIG_MAP, "a")
     assert harness.runs(ready)[-1]["triggers"] == ["deep-resync"]

@@ -49,7 +49,7 @@ class Queue(RuleBasedStateMachine):
         is_held = self.holder.get(lease.resource) == lease
         assert leases.lock([lease], []) == ({lease.resource} if is_held else set())
         if how == "finish":
-            leases.finish([lease.ending(failed=False, again_in=None, is_complete=True)])
+            leases.finish([lease.ending(failures=0, again_in=None, is_complete=True)])
         elif how == "give back":
             leases.give_back([lease])
         else:
