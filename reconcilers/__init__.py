@@ -1,6 +1,6 @@
 """Everything that the author of a kind needs. docs/kinds.md teaches it."""
 
-from controlplane.clusters.errors import ClusterError
+from controlplane.clusters.errors import ClusterError, UnknownKind
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.documents.durations import seconds_in
 from controlplane.documents.names import as_label_value, as_object_name, as_service_name
@@ -66,6 +66,7 @@ __all__ = [
     "Simulator",
     "Stall",
     "Step",
+    "UnknownKind",
     "Wait",
     "Watches",
     "annotation_added",

@@ -34,7 +34,9 @@ class ClusterClient:
         return other
 
     def get(self, ref: ObjectRef) -> Object | None:
-        """None only when the API server itself says that there is no such object."""
+        """None only when the API server itself says that there is no such object, or none can have that name."""
+        if ref.name in (".", "..") or {"/", "%"} & set(ref.name):
+            return None
         try:
             return self._get(ref)
         except ApiError as error:

@@ -22,8 +22,9 @@ from controlplane.documents.values import Object, dig, storable
 
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 CONNECT_SECONDS = 5
-# Admission webhooks may take up to 30 s, but most answer or time out within 10.
 READ_SECONDS = 15
+# The server gives up on a slow admission webhook within 34 s, and its answer then blames that object alone.
+WRITE_SECONDS = 36
 LONGEST_RETRY_AFTER_SECONDS = 60
 
 
@@ -71,7 +72,7 @@ class Transport:
         self._headers = {"Accept": "application/json", "User-Agent": "controlplane"}
         self._bearer = Bearer(endpoint)
         self._label = label
-        self._read_seconds: float = READ_SECONDS
+        self._read_seconds: float = 0
         self._throttle = _Throttle()
 
     def variant(self, user: str, read_seconds: float) -> "Transport":
@@ -90,8 +91,9 @@ class Transport:
         content_type: str = "application/json",
         read_seconds: float = 0,
     ) -> Object:
+        seconds = read_seconds or self._read_seconds or (READ_SECONDS if method == "GET" else WRITE_SECONDS)
         with self._network_errors():
-            data = self._open(method, path, query, body, content_type, read_seconds or self._read_seconds).data
+            data = self._open(method, path, query, body, content_type, seconds).data
         return self._decode(data)
 
     def stream(self, path: str, query: Mapping[str, str], read_seconds: float) -> Iterator[list[Object]]:

@@ -44,5 +44,5 @@ def apply_all(batch: Changes, cluster: Cluster, documents: Sequence[Document], n
             for cause in problems[index]
         ]
         raise Invalid("The input", causes)
-    transfers.move_between(batch, [one.resource for one in saved.values() if one.result != "unchanged"])
+    transfers.move_between(batch, [one.resource for one in saved.values()])
     return [saved[index] for index in sorted(saved)]

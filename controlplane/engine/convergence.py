@@ -160,6 +160,11 @@ def _adopt(space: Workspace, wanted: Wanted, live: Object) -> Child:
     permission = None if space.was_taken_over else space.resource.annotations.get(ADOPT)
     if obstacle := ownership.obstacle_to_adoption(space.resource, permission, live, invited):
         raise Conflict(ref, obstacle)
+    if live["metadata"].get("deletionTimestamp"):
+        # It will never carry our labels, so only an interest tells us when it has gone.
+        if space.read_and_follow(ref) is None:
+            raise writing.Outdated
+        return Child(ref, "Terminating", "an earlier object of this name is being deleted")
     if not space.may_write:
         space.withheld.append(f"{ref} is yet to be adopted")
         return Child(ref, "InProgress", "it is yet to be adopted")
@@ -175,7 +180,7 @@ def _adopt(space: Workspace, wanted: Wanted, live: Object) -> Child:
 
 def _update(space: Workspace, wanted: Wanted, item: InventoryItem, live: Object) -> Child:
     item.uid = live["metadata"]["uid"]
-    seen = space.inventory.see(item, live)
+    seen = space.see(item, live)
     if live["metadata"].get("deletionTimestamp"):
         return item.as_child()
     autoscaled = writing.is_autoscaled(space, wanted, item, live)
@@ -184,7 +189,8 @@ def _update(space: Workspace, wanted: Wanted, item: InventoryItem, live: Object)
     ours, sensitive = sharing.without_ignored(item.applied_fields, ignore), findings.sensitive_in(space, item)
     if not is_outdated and (
         seen["fingerprint"] == item.applied_fingerprint
-        or sharing.without_ignored(drift.field_digests(live, sensitive), ignore) == ours
+        or drift.without_filled(sharing.without_ignored(drift.field_digests(live, sensitive), ignore), live)
+        == drift.without_filled(ours, live)
     ):
         item.autoscaled = autoscaled
         return findings.record_applied(space, wanted, item, live)
@@ -208,13 +214,13 @@ def _update(space: Workspace, wanted: Wanted, item: InventoryItem, live: Object)
 def _replace(space: Workspace, wanted: Wanted, item: InventoryItem, why: str) -> Child:
     ref = wanted.ref
     writing.check_replacement(space, wanted)
-    space.writer(ref.cluster).delete(ref, item.uid)
+    space.delete(item)
     space.journal.action("replaced", ref, wanted.step.name, f"was replaced, because {why}")
     if space.is_plan:
         return item.as_child()
     if lingering := space.read(ref):
         # A finalizer holds it. Its going brings the pass that creates the new one.
-        space.inventory.see(item, lingering)
+        space.see(item, lingering)
         return replace(item.as_child(), health="Terminating")
     space.inventory.expect_creation(item)
     item.seen = None

@@ -9,6 +9,7 @@ from controlplane.store.installation import identity
 
 MOST_FIELDS_NAMED = 50
 DELETED: Object = {"deleted": True}
+_BLANK = ""
 
 
 def _public_path(path: str, sensitive: Collection[str]) -> str:
@@ -20,12 +21,22 @@ def field_digests(live: Object, sensitive: Collection[str]) -> dict[str, str]:
     values: dict[str, dict[str, Any]] = {}
     for path, value in managed_fields.our_fields(live).items():
         values.setdefault(storable(_public_path(path, sensitive)), {})[path] = value
-    return {path: identity().digest(value) for path, value in values.items()}
+    return {path: _BLANK if value == {path: None} else identity().digest(value) for path, value in values.items()}
+
+
+def without_filled(digests: dict[str, str], live: Object) -> dict[str, str]:
+    """An empty map or list of ours is no longer ours once others have put something in."""
+    theirs = managed_fields.managers_by_field(live)
+    return {
+        path: digest
+        for path, digest in digests.items()
+        if digest != _BLANK or not any(other.startswith((f"{path}.", f"{path}[")) for other in theirs)
+    }
 
 
 def drift_of(live: Object, applied: dict[str, str], sensitive: Collection[str]) -> Object | None:
     current = field_digests(live, sensitive)
-    fields = sorted(path for path, digest in applied.items() if current.get(path) != digest)
+    fields = sorted(path for path, digest in without_filled(applied, live).items() if current.get(path) != digest)
     if not fields:
         return None
     owners = {

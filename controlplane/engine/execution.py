@@ -7,8 +7,9 @@ from dataclasses import replace
 from controlplane.clusters.errors import ApiError, ClusterError, UnknownKind, Unreachable
 from controlplane.clusters.references import ObjectRef
 from controlplane.documents.values import Object, canonical, merge_patch
-from controlplane.engine import diffs, manifests, quirks, removal
+from controlplane.engine import diffs, manifests, removal
 from controlplane.engine.convergence import converge, creates_unasked
+from controlplane.engine.foresight import Foresight
 from controlplane.engine.owned_resources import OwnedResources
 from controlplane.engine.workspace import Workspace
 from controlplane.kinds.context import Child
@@ -21,12 +22,11 @@ CLAIMED_AT_ONCE = 50
 
 
 class Executor:
-    def __init__(self, space: Workspace, foreseen: set[str]) -> None:
+    def __init__(self, space: Workspace, foreseen: Foresight) -> None:
         self._space = space
         self.resources = OwnedResources(space)
         self.handled: set[tuple[str, ...]] = set()
         self.is_complete = True
-        # In a plan: the namespaces, and groups of CRDs, that would exist by now.
         self._foreseen = foreseen
 
     def carry_out(self, intents: Sequence[Intent], step: AnyStep) -> list[Result]:
@@ -90,7 +90,7 @@ class Executor:
 
     def _apply(self, intent: Apply, ref: ObjectRef, step: AnyStep) -> Child:
         space = self._space
-        owns = space.provider.owned(ref.type)
+        owns, earlier = space.provider.owned(ref.type), len(space.journal.actions)
         if owns is None:
             raise Stall(f"it rendered {ref.type}, which the provider does not list in `owns`")
         try:
@@ -102,12 +102,8 @@ class Executor:
             if foreseen := self._foresee(ref, step, error):
                 return foreseen
             raise
-        if space.is_plan and ref.type.group_kind == quirks.NAMESPACE.group_kind:
-            self._foreseen.add(f"namespace {ref.name}")
-        if ref.type.group_kind == quirks.DEFINITION.group_kind:
-            # The server has not judged a paused pass's manifest.
-            with suppress(KeyError, TypeError):
-                self._foreseen.update(f"kind {served}" for served in quirks.served_by(intent.manifest))
+        done = space.journal.actions[earlier:] if space.is_plan else []
+        self._foreseen.note(ref, intent.manifest, done[-1]["action"] if done else "")
         return child
 
     def _apply_resource(self, intent: Apply, ref: ObjectRef, step: AnyStep) -> Child:
@@ -125,21 +121,18 @@ class Executor:
         return ref
 
     def _foresee(self, ref: ObjectRef, step: AnyStep, error: ClusterError) -> Child | None:
-        """An object whose CRD or namespace is on its way is no failure."""
         space = self._space
-        if isinstance(error, UnknownKind) and f"kind {ref.type}" in self._foreseen:
-            missing = "its CRD"
-        elif isinstance(error, ApiError) and error.code == 404 and f"namespace {ref.namespace}" in self._foreseen:
-            missing = "its namespace"
-        else:
+        if (excuse := self._foreseen.excuse(ref, error)) is None:
             return None
-        if space.is_plan:
-            space.journal.action("created", ref, step.name, "was created", unchecked=f"{missing} does not exist yet")
-        else:
+        if not space.is_plan:
             # Discovery lags a moment behind an established CRD.
             self.is_complete = False
             space.call_again(1)
-        return Child(ref, "NotFound", f"{missing} is not served yet")
+        elif (item := space.inventory.get(ref)) and item.uid:
+            space.journal.action("changed", ref, step.name, "was updated to match the spec", unchecked=excuse)
+        else:
+            space.journal.action("created", ref, step.name, "was created", unchecked=excuse)
+        return Child(ref, "NotFound", excuse)
 
     def _delete(self, intent: Delete) -> Child:
         self.handled.add(intent.ref.key)

@@ -15,7 +15,7 @@ def survey(space: Workspace, item: InventoryItem) -> None:
     elif item.applied_manifest:
         live = space.read(item.ref)
         if live and ownership.is_ours(item, live):
-            space.inventory.see(item, live)
+            space.see(item, live)
             report_drift(space, item, drift.drift_of(live, item.applied_fields, sensitive_in(space, item)))
         else:
             item.seen = None
@@ -70,7 +70,7 @@ def record_applied(space: Workspace, wanted: Wanted, item: InventoryItem, live: 
     item.api_version = wanted.ref.type.api_version
     item.uid = live["metadata"]["uid"]
     item.applied_manifest = wanted.digest
-    item.applied_fingerprint = space.inventory.see(item, live)["fingerprint"]
+    item.applied_fingerprint = space.see(item, live)["fingerprint"]
     item.applied_fields = drift.field_digests(live, sensitive_in(space, item))
     item.applied_entries = sharing.our_entries(wanted)
     item.drift = None

@@ -18,13 +18,13 @@ from controlplane.clusters.references import ObjectRef
 from controlplane.documents.values import Object
 from controlplane.engine.leases import Lease
 from controlplane.engine.models import InventoryItem
-from controlplane.engine.sighting import Sighting, matters, sighting_of
+from controlplane.engine.sighting import matters, predicate_for
 from controlplane.engine.watching.coverage import Coverage
 from controlplane.kinds.signals import Stall
 from controlplane.store.models import Resource
 
 _SAVED_FIELDS = (
-    *("api_version", "step", "scope", "uid", "drift", "seen", "heals", "healed_at", "autoscaled"),
+    *("api_version", "step", "scope", "uid", "drift", "seen", "last_failure", "heals", "healed_at", "autoscaled"),
     *("applied_manifest", "applied_fingerprint", "applied_fields", "applied_entries"),
 )
 _NEW_COLUMNS = [field.attname for field in InventoryItem._meta.concrete_fields if not field.primary_key]
@@ -37,6 +37,11 @@ _RESERVE = f"""
         FROM permit, jsonb_populate_recordset(NULL::engine_inventoryitem, %(rows)s::jsonb)
     ) AS numbered ORDER BY "group", kind, name, namespace
     ON CONFLICT DO NOTHING RETURNING id, "group", kind, namespace, name
+"""
+_STORED = """
+    SELECT item.id, item.owner_id, item.sightings, item.seen, item.last_failure, owner.group, owner.kind
+    FROM engine_inventoryitem AS item JOIN store_resource AS owner ON owner.uid = item.owner_id
+    WHERE item.id = ANY(%(ids)s)
 """
 # How long one look at the fence covers the creations that were claimed with it.
 FENCE_SECONDS = 0.25
@@ -83,10 +88,6 @@ class Inventory:
             and (item.seen["uid"], item.seen["fingerprint"]) == (item.uid, item.applied_fingerprint)
         )
 
-    def see(self, item: InventoryItem, live: Object) -> Sighting:
-        sighting = item.seen = sighting_of(live)
-        return sighting
-
     def refuse_if_rivals(self, cluster: Cluster, ref: ObjectRef) -> None:
         rivals = InventoryItem.objects.filter(**_place(cluster, ref)).exclude(owner=self._owner)
         if owner := rivals.values_list("owner", flat=True).first():
@@ -130,7 +131,7 @@ class Inventory:
     def expect_creation(self, item: InventoryItem) -> None:
         """Forget the old uid, so that after a crash the new object is known by its labels."""
         if self._lease:
-            forget = "UPDATE engine_inventoryitem SET uid = '', last_failure = '' FROM permit WHERE id = %(id)s"
+            forget = "UPDATE engine_inventoryitem SET uid = '' FROM permit WHERE id = %(id)s"
             self._lease.run_if_permitted(f"{forget} RETURNING id", {"id": item.pk})
         item.uid = self._stored[item.pk]["uid"] = ""
 
@@ -161,16 +162,15 @@ def save(items: Sequence[InventoryItem]) -> set[UUID]:
     if not items:
         return set()
     changed, overtaken, rows = {item.pk: item for item in items}, set(), []
-    stored = "SELECT id, owner_id, sightings, seen FROM engine_inventoryitem WHERE id = ANY(%(ids)s)"
-    for key, owner, count, text in db.query(stored, {"ids": list(changed)}):
+    for key, owner, count, text, failure, *owners_kind in db.query(_STORED, {"ids": list(changed)}):
         item = changed[key]
         if owner != item.owner_id:
             continue
         if count != item.sightings:
             seen = text and orjson.loads(text)
-            if matters(item.seen, seen):
+            if matters(item.seen, seen, predicate_for(owners_kind, item.type)):
                 overtaken.add(owner)
-            item.seen = seen
+            item.seen, item.last_failure = seen, failure
         rows.append({"id": key, **_values(item)})
     db.update(InventoryItem, rows)
     return overtaken

@@ -37,7 +37,7 @@ class LeaseLost(BaseException):
 
 
 class Interrupted(BaseException):
-    """The resource was paused, deleted or relieved of an object during the pass, which must write no more."""
+    """The resource changed during the pass, which must write no more."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,11 @@ class Lease:
     def permit_write(self) -> None:
         """The fence before each change to a cluster."""
         if INTERRUPTING.intersection(self.hold()):
+            raise Interrupted
+
+    def permit_removal(self) -> None:
+        """A newer spec may want the object again."""
+        if {*INTERRUPTING, Trigger.EDIT}.intersection(self.hold()):
             raise Interrupted
 
     def run_if_permitted(self, statement: str, parameters: Object) -> list[tuple[Any, ...]]:

@@ -29,10 +29,10 @@ def is_ours(entry: Object) -> bool:
 
 
 def our_fields(live: Object) -> dict[str, Any]:
-    """The value of each field that we own, by path."""
+    """The value of each field that we own, by path. None is a blank, such as `{}` or an omitted `false`."""
     ours = next(filter(is_ours, entries(live)), {})
     theirs = [entry.get("fieldsV1", {}) for entry in entries(live) if entry is not ours]
-    return {path: value for path, value in _leaves(ours.get("fieldsV1", {}), live, "", theirs) if value is not None}
+    return dict(_leaves(ours.get("fieldsV1", {}), live, "", theirs))
 
 
 def managers_by_field(live: Object) -> dict[str, list[str]]:

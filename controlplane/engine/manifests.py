@@ -92,7 +92,8 @@ def prepare(intent: Apply, ref: ObjectRef, step: AnyStep, scope: str, owner: Res
         "metadata": metadata
     }
     quirks.normalise(ref.type, manifest)
-    ignore = [*intent.ignore, *quirks.filled_in_by_the_cluster(ref.type, manifest)]
+    ignore = [quirks.as_normalised(ref.type, path) for path in intent.ignore]
+    ignore += quirks.filled_in_by_the_cluster(ref.type, manifest)
     digest = f"{identity().digest(manifest)}.{identity().digest([str(owner.uid), ignore])[:8]}"
     metadata["labels"] = metadata.get("labels", {}) | ownership.labels_for(owner)
     return Wanted(ref, manifest, digest, step, scope, intent.create, ignore)

@@ -52,7 +52,7 @@ class InventoryItem(ClusterKind):
     # A Sighting, or null for an absent object. `sightings` counts the watcher's writes to it.
     seen = JsonField(null=True)
     sightings = models.PositiveBigIntegerField(default=0)
-    last_failure = models.TextField(blank=True, help_text="Why it had failed when it was last there.")
+    last_failure = models.TextField(blank=True, help_text="Why it is no success, should it have removed itself.")
     drift = JsonField(null=True)
     # Heals in quick succession, which mean that someone keeps undoing them.
     heals = models.PositiveIntegerField(default=0)

@@ -1,13 +1,14 @@
 """Children that are resources themselves. They go through the write path and have passes of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.documents.values import Object
-from controlplane.engine import ownership
+from controlplane.engine import ownership, quirks
 from controlplane.engine.inventory import Conflict
+from controlplane.engine.leases import Interrupted, Lease
 from controlplane.engine.workspace import Workspace
 from controlplane.kinds.context import Child, HealthState
 from controlplane.kinds.registry import AnyStep
@@ -34,6 +35,17 @@ def child_of(resource: Resource) -> Child:
     health = "Current" if resource.is_ready else _HEALTH.get(resource.state, "InProgress")
     message = "" if resource.is_ready else resource.condition("Ready").get("message", "")
     return Child(ref_of(resource), health, message)
+
+
+def retire_if_stranded(space: Workspace) -> None:
+    """One that its owner kept and released goes with its namespace, as a kept object does."""
+    resource = space.resource
+    if "releasedBy" in resource.claim and resource.namespace and space.may_write and not resource.deleted_at:
+        live = space.client().get(ObjectRef(quirks.NAMESPACE, "", resource.namespace))
+        if live is None or "deletionTimestamp" in live["metadata"]:
+            with suppress(NotFound), changes(ENGINE, message="Its namespace is gone") as batch:
+                batch.delete(Target.of(resource), Preconditions(uid=str(resource.uid)))
+            raise Interrupted
 
 
 class OwnedResources:
@@ -82,7 +94,7 @@ class OwnedResources:
         if row.deleted_at or not space.may_write:
             return Child(ref, "Terminating", f"being deleted: {row.condition('Ready').get('message', '')}")
         reason = space.reason_to_release(row.claim["scope"], representation.document(row))
-        with suppress(NotFound), self._changes() as batch:
+        with suppress(NotFound), self._changes(Lease.permit_removal) as batch:
             if reason:
                 batch.lock(Target.of(row), Preconditions(uid=str(row.uid)))
                 Resource.objects.filter(pk=row.pk).update(owner=None, claim={"releasedBy": str(self._owner.uid)})
@@ -96,7 +108,7 @@ class OwnedResources:
 
     def _save(self, ref: ObjectRef, manifest: Object, step: AnyStep, claim: Object) -> Child:
         target = Target(self._owner.cluster, ref.type.group, ref.type.kind, ref.namespace, ref.name)
-        with self._changes() as batch:
+        with self._changes(Lease.permit_write) as batch:
             if existing := rows.lock_named(target):
                 self._refuse_if_not_ours(ref, existing)
             saved = batch.apply(target, manifest) if existing else batch.create(target, manifest)
@@ -118,10 +130,10 @@ class OwnedResources:
             raise Conflict(ref, ownership.NOT_OURS)
 
     @contextmanager
-    def _changes(self) -> Iterator[Changes]:
+    def _changes(self, fence: Callable[[Lease], None]) -> Iterator[Changes]:
         lease = self._space.lease
         with changes(ENGINE, message=f"For {self._owner}", dry_run=lease is None) as batch:
             yield batch
-            batch.finish(also_lock=self._owner.pk)
+            batch.finish(also_lock={self._owner.pk})
             if lease:
-                lease.permit_write()
+                fence(lease)

@@ -14,6 +14,7 @@ from controlplane.engine.interests import Interests
 from controlplane.engine.inventory import Inventory
 from controlplane.engine.journal import Journal
 from controlplane.engine.leases import Interrupted, Lease
+from controlplane.engine.owned_resources import retire_if_stranded
 from controlplane.engine.pipeline import Pipeline
 from controlplane.engine.results import Result
 from controlplane.engine.services import context_for, kind_status
@@ -35,7 +36,9 @@ log = structlog.get_logger(__name__)
 PROVIDER_MISSING = "ProviderMissing"
 # Enough failures for the longest backoff.
 _MANY = 20
-_INTERRUPTED = Verdict(Outcome.INTERRUPTED, "Interrupted", "Stopped early, for a pause, a deletion or a transfer.")
+_INTERRUPTED = Verdict(
+    Outcome.INTERRUPTED, "Interrupted", "Stopped early, for an edit, a pause, a deletion or a transfer."
+)
 
 
 class Pass:
@@ -94,6 +97,7 @@ class Pass:
             raise Stall(f"{missing}. Its children are left alone.", PROVIDER_MISSING)
         space = Workspace(resource, provider, self._lease, self._inventory, self._interests, self._journal)
         space.context = context_for(space)
+        retire_if_stranded(space)
         unmet = dependencies.unmet(resource, self._standing)
         if resource.deleted_at and resource.is_held:
             Pipeline(space).survey()

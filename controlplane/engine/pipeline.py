@@ -11,6 +11,7 @@ from controlplane.clusters.references import ObjectRef
 from controlplane.engine import quirks, removal
 from controlplane.engine.execution import Executor, Result
 from controlplane.engine.findings import survey
+from controlplane.engine.foresight import Foresight
 from controlplane.engine.models import InventoryItem
 from controlplane.engine.owned_resources import ref_of
 from controlplane.engine.verdicts import ObjectsFailed, Outcome, Verdict, combined, listing, verdict_for
@@ -26,12 +27,14 @@ Work = Callable[[], Verdict | None]
 
 
 class Pipeline:
-    def __init__(self, space: Workspace, foreseen: set[str] | None = None) -> None:
+    def __init__(self, space: Workspace, foreseen: Foresight | None = None) -> None:
         self._space = space
         self._context = space.context
-        self._executor = Executor(space, set() if foreseen is None else foreseen)
+        self._executor = Executor(space, foreseen or Foresight())
         self._reached: set[str] = set()
         self._failed_scopes: set[str] = set()
+        # What the steps themselves said that they wait for.
+        self.waits: list[str] = []
 
     def reconcile(self, held_back: Verdict | None) -> Verdict:
         """Each top-level step gates the next. Pruning waits until every step has rendered."""
@@ -78,8 +81,10 @@ class Pipeline:
             return work()
         except Exception as error:
             verdict = verdict_for(error, self._space.journal.redactor)
-            if isinstance(error, Wait) and error.seconds is not None:
-                self._space.call_again(error.seconds)
+            if isinstance(error, Wait):
+                self.waits.append(verdict.message)
+                if error.seconds is not None:
+                    self._space.call_again(error.seconds)
         if verdict.is_failure:
             self._space.journal.event(event, verdict.within(place).message, warning=True)
         return verdict
@@ -137,6 +142,9 @@ class Pipeline:
         try:
             children = self._carry_out(leaf, leaf.render(self._context) if leaf.render else None)
         except Exception as error:
+            if self._space.is_plan and isinstance(error, ObjectsFailed):
+                # The real pass may succeed where a dry run cannot, and will then prune.
+                self._reached.add(leaf.name)
             if is_inner and leaf.failure and not isinstance(error, Wait):
                 words = verdict_for(error, self._space.journal.redactor).message
                 self._space.journal.event(leaf.failure, words, warning=True)
@@ -196,12 +204,14 @@ class Pipeline:
 
         def work() -> Verdict | None:
             results = [executor.guarded(ref_of(row), partial(executor.resources.remove, row, why)) for row in rows]
+            held_scopes: set[str] = set()
             for is_custom in (True, False):
                 wave = [item for item in reversed(items) if quirks.is_custom(item.type) == is_custom]
-                removals = [executor.guarded(item.ref, partial(removal.remove, space, item, why)) for item in wave]
-                results += removals
-                if space.may_write and not space.is_plan and any(error or not one.ready for one, error in removals):
-                    break
+                for item in [item for item in wave if item.scope not in held_scopes]:
+                    child, error = executor.guarded(item.ref, partial(removal.remove, space, item, why))
+                    results.append((child, error))
+                    if space.may_write and not space.is_plan and (error or not child.ready):
+                        held_scopes.add(item.scope)
             remaining = _still_there(_children(results))
             return remaining if space.may_write else None
 

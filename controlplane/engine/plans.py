@@ -9,12 +9,13 @@ from controlplane.accounts.models import Role
 from controlplane.clusters.models import Cluster
 from controlplane.documents.values import Object
 from controlplane.engine import dependencies
+from controlplane.engine.foresight import Foresight
 from controlplane.engine.interests import Interests
 from controlplane.engine.inventory import Conflict, Inventory
 from controlplane.engine.journal import Journal, subject_of
 from controlplane.engine.pipeline import DONE, Pipeline
 from controlplane.engine.services import context_for
-from controlplane.engine.verdicts import Outcome, Verdict, verdict_for
+from controlplane.engine.verdicts import Outcome, Verdict, listing, verdict_for
 from controlplane.engine.watching.coverage import Coverage
 from controlplane.engine.workspace import Workspace
 from controlplane.kinds.signals import Stall
@@ -56,7 +57,7 @@ def plan(author: Author, change: Callable[[Changes], Sequence[Saved]]) -> list[O
         batch.finish()
         # Sealed values and transfers exist only inside the transaction; no cluster is waited on there.
         rehearsals = [_prepare(one) for one in saved]
-    foreseen: set[str] = set()
+    foreseen = Foresight()
     entries = [_rehearse(rehearsal, foreseen, author) for rehearsal in rehearsals]
     _mark_rivalries(entries)
     return entries
@@ -107,7 +108,7 @@ def _is_provided_for(rehearsal: _Rehearsal) -> bool:
     return is_provided
 
 
-def _rehearse(rehearsal: _Rehearsal, foreseen: set[str], author: Author) -> Object:
+def _rehearse(rehearsal: _Rehearsal, foreseen: Foresight, author: Author) -> Object:
     space, resource = rehearsal.space, rehearsal.space.resource
     has_rights = not space.provider.acts_as or _is_provided_for(rehearsal)
     # Whoever may save anything in the cluster learns nothing new through the installation's rights.
@@ -126,6 +127,9 @@ def _rehearse(rehearsal: _Rehearsal, foreseen: set[str], author: Author) -> Obje
     notes = [f"It stays paused until it is resumed: {resource.pause.reason}"] if resource.pause else []
     notes += [f"The cluster is paused: {resource.cluster.paused}"] if resource.cluster.paused else []
     notes += [f"It waits: {rehearsal.held_back.message}"] if rehearsal.held_back else []
+    notes += [space.journal.redactor.message(f"It waits: {listing(pipeline.waits)}")] if pipeline.waits else []
+    if space.journal.failures and not resource.deleted_at and any(one["action"] == "delete" for one in found):
+        notes.append("Nothing is pruned while an object fails.")
     return _entry(
         resource, rehearsal.result, space.journal.redactor.message(problem.message) if problem else "", notes, found
     )

@@ -1,6 +1,7 @@
 """Where Kubernetes' own kinds need more than a plain apply."""
 
 import base64
+import re
 
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.documents.values import Object, dig
@@ -18,6 +19,14 @@ KEPT_KINDS = {
     DEFINITION.group_kind,
     ("", "PersistentVolume"),
     ("", "PersistentVolumeClaim"),
+}
+# Charts print these as "", for a controller to fill in.
+_LEFT_BLANK = {
+    ("", "PersistentVolumeClaim"): "spec.volumeName",
+    DEFINITION.group_kind: "spec.conversion.webhook.clientConfig.caBundle",
+    ("apiregistration.k8s.io", "APIService"): "spec.caBundle",
+    ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"): "webhooks[*].clientConfig.caBundle",
+    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"): "webhooks[*].clientConfig.caBundle",
 }
 _BUILT_IN_GROUPS = {"", "apps", "autoscaling", "batch", "policy"} | {
     f"{group}.k8s.io"
@@ -48,9 +57,19 @@ def normalise(object_type: ObjectType, manifest: Object) -> None:
         manifest["data"] = (manifest.get("data") or {}) | {key: base64.b64encode((value or "").encode()).decode()}
 
 
+def as_normalised(object_type: ObjectType, path: str) -> str:
+    return re.sub(r"^\.?stringData\b", "data", path) if object_type == SECRET else path
+
+
 def filled_in_by_the_cluster(object_type: ObjectType, manifest: Object) -> list[str]:
-    is_aggregate = object_type.group_kind == (_RBAC, "ClusterRole") and manifest.get("aggregationRule")
-    return ["rules"] if is_aggregate else []
+    if object_type.group_kind == (_RBAC, "ClusterRole"):
+        return ["rules"] if manifest.get("aggregationRule") else []
+    if (path := _LEFT_BLANK.get(object_type.group_kind)) is None:
+        return []
+    listed, _, inner = path.rpartition("[*].")
+    holders = manifest.get(listed) if listed else [manifest]
+    is_set = not isinstance(holders, list) or any(dig(holder, *inner.split(".")) for holder in holders)
+    return [] if is_set else [path]
 
 
 def shared_lists(object_type: ObjectType) -> list[str]:

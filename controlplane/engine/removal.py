@@ -1,13 +1,11 @@
 """Takes objects out of the inventory, for pruning and deletion alike: deleted, or kept and released."""
 
-from controlplane.documents.values import Object, dig
+from controlplane.documents.values import Object, dig, field_path
 from controlplane.engine import ownership, quirks
 from controlplane.engine.models import InventoryItem
+from controlplane.engine.wishes import PRUNE
 from controlplane.engine.workspace import Workspace
 from controlplane.kinds.context import Child
-from controlplane.store.annotations import PREFIX
-
-PRUNE = f"{PREFIX}prune"
 
 
 def remove(space: Workspace, item: InventoryItem, why: str) -> Child:
@@ -25,11 +23,11 @@ def remove(space: Workspace, item: InventoryItem, why: str) -> Child:
         if reason := _reason_to_keep(space, item, live):
             keep(space, item, live, reason)
             return Child(ref, "Foreign", reason)
-        space.writer(ref.cluster).delete(ref, item.uid)
+        space.delete(item)
         space.journal.action("deleted", ref, item.step, f"was deleted, because {why}")
         live = None if space.is_plan else space.read(ref)
     if live and ownership.is_ours(item, live):
-        space.inventory.see(item, live)
+        space.see(item, live)
         return Child(ref, "Terminating", item.as_child().message or "being deleted")
     space.inventory.release(item)
     return gone
@@ -40,7 +38,7 @@ def forget_if_gone(space: Workspace, item: InventoryItem) -> None:
     if not space.inventory.is_as_applied(item):
         live = space.read(item.ref)
         if live and ownership.is_ours(item, live):
-            space.inventory.see(item, live)
+            space.see(item, live)
         elif item.uid:
             space.inventory.release(item)
 
@@ -69,6 +67,11 @@ def _reason_to_keep(space: Workspace, item: InventoryItem, live: Object) -> str 
     if reason := space.reason_to_release(item.scope, live):
         return reason
     choice = dig(live, "metadata", "annotations", PRUNE)
+    stated = space.prune_wishes.about(item.ref, otherwise=choice)
+    # A change that has yet to reach the cluster counts where it saves the object.
+    is_withdrawn = choice == "true" and field_path(["metadata", "annotations", PRUNE]) in item.applied_fields
+    if stated not in (None, "true") or is_withdrawn:
+        choice = stated
     # Any value but "true" keeps, so that "False" or "no" cannot cost someone their data.
     if choice not in (None, "true"):
         return f'it is annotated {PRUNE}: "{choice}"'

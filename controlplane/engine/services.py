@@ -14,6 +14,7 @@ from controlplane.engine.workspace import Workspace
 from controlplane.kinds.context import Context, Parent
 from controlplane.kinds.provider import ENGINE_STATUS_FIELDS
 from controlplane.kinds.signals import Stall
+from controlplane.store import sealing
 from controlplane.store.admission import parent_of
 from controlplane.store.installation import identity
 from controlplane.store.models import Resource
@@ -38,6 +39,9 @@ def _parent(space: Workspace) -> Parent[Any]:
 def context_for(space: Workspace) -> Context[Any, Any]:
     resource, kind, services = space.resource, space.provider.parent, Services(space)
     parent = _parent(space)
+    if space.journal.redactor.knows_any:
+        # A child may still quote an earlier value.
+        sealing.secrets_of(resource, space.journal.redactor)
     try:
         status = kind.status.from_document(clone(kind_status(resource)))
     except ValidationError:

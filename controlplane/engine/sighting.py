@@ -1,9 +1,14 @@
 """What we keep of a live object: enough to judge it, and none of its content."""
 
+from collections.abc import Sequence
+
+from controlplane.clusters.references import ObjectType
+from controlplane.documents.redaction import Redactor
 from controlplane.documents.values import Object, storable
 from controlplane.engine import kstatus, managed_fields
 from controlplane.kinds.context import HealthState
 from controlplane.kinds.predicates import Facts, Predicate, any_change
+from controlplane.kinds.registry import installed
 from controlplane.store.installation import identity
 
 
@@ -37,16 +42,25 @@ def glimpse_of(live: Object) -> Glimpse:
     }
 
 
-def sighting_of(live: Object) -> Sighting:
+def sighting_of(live: Object, redactor: Redactor) -> Sighting:
+    """A controller may quote a secret in the status."""
     health, message = kstatus.health_of(live)
     status = live.get("status")
     return {
         **glimpse_of(live),
         "fingerprint": identity().digest(managed_fields.our_fields(live)),
         "health": health,
-        "message": storable(message),
-        "status": storable(status) if isinstance(status, dict) else {},
+        "message": redactor.message(message),
+        "status": storable(redactor.hide_within(status)) if isinstance(status, dict) else {},
     }
+
+
+def failure_if_it_went_now(seen: Sighting, earlier: str) -> str:
+    """For an object that removes itself: an end that nobody saw is no success."""
+    if seen["terminating"]:
+        return earlier
+    unseen = "it went before we saw how it ended; change it to run it again"
+    return {"Current": "", "Failed": seen["message"]}.get(seen["health"], unseen)
 
 
 def _judged(sighting: Sighting) -> tuple[object, ...]:
@@ -61,7 +75,13 @@ def changed_for(when: Predicate, before: Glimpse | None, after: Glimpse | None) 
     return before["resourceVersion"] != after["resourceVersion"] and when.holds(before, after)
 
 
-def matters(before: Sighting | None, after: Sighting | None, when: Predicate | None = None) -> bool:
+def predicate_for(owners_kind: Sequence[str], object_type: ObjectType) -> Predicate | None:
+    provider = installed().get(*owners_kind)
+    owns = provider.owned(object_type) if provider else None
+    return owns.when if owns else None
+
+
+def matters(before: Sighting | None, after: Sighting | None, when: Predicate | None) -> bool:
     """Whether a child's change deserves a pass: by the kind's predicate, or if a pass would judge it otherwise."""
     if when is None and before and after:
         return before["uid"] != after["uid"] or _judged(before) != _judged(after)

@@ -11,16 +11,16 @@ from controlplane.store.writes import Changes
 _Key = tuple[str, str, str, str]
 
 
-def move_between(batch: Changes, changed: Sequence[Resource]) -> None:
+def move_between(batch: Changes, saved: Sequence[Resource]) -> None:
     """Call it last: it locks the Work rows, which guard the inventory."""
-    resources = [resource for resource in changed if resource.provider and resource.provider.declares]
+    resources = [resource for resource in saved if resource.provider and resource.provider.declares]
     if len(resources) < 2 or not InventoryItem.objects.filter(owner__in=resources).exists():
         return
     declarers: dict[_Key, list[Resource]] = {}
     for resource in resources:
         for key in _declared(resource):
             declarers.setdefault(key, []).append(resource)
-    batch.finish()
+    batch.finish(also_lock={resource.pk for resource in resources})
     for item in InventoryItem.objects.filter(owner__in=resources, remote="").exclude(applied_manifest=""):
         candidates = declarers.get((item.group, item.kind, item.namespace, item.name), [])
         if candidates and item.owner_id not in [candidate.pk for candidate in candidates]:

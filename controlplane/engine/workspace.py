@@ -16,6 +16,9 @@ from controlplane.engine.inventory import Inventory
 from controlplane.engine.journal import Journal
 from controlplane.engine.leases import Lease
 from controlplane.engine.manifests import learn_secrets
+from controlplane.engine.models import InventoryItem
+from controlplane.engine.sighting import Sighting, failure_if_it_went_now, sighting_of
+from controlplane.engine.wishes import PruneWishes
 from controlplane.kinds.context import Context
 from controlplane.kinds.registry import AnyProvider
 from controlplane.kinds.signals import Stall
@@ -68,6 +71,10 @@ class Workspace:
         return cluster
 
     @cached_property
+    def prune_wishes(self) -> PruneWishes:
+        return PruneWishes(self.resource)
+
+    @cached_property
     def _user(self) -> str:
         return self.provider.acts_as(self.context) if self.provider.acts_as and self.impersonates else ""
 
@@ -83,6 +90,11 @@ class Workspace:
         if self.lease:
             self.lease.permit_write()
         return self.client(cluster)
+
+    def delete(self, item: InventoryItem) -> None:
+        if self.lease:
+            self.lease.permit_removal()
+        self.client(item.remote).delete(item.ref, item.uid)
 
     def is_namespaced(self, ref: ObjectRef) -> bool:
         """Asked once per kind and pass, even if the answer is an error."""
@@ -108,6 +120,11 @@ class Workspace:
         if live:
             learn_secrets(self.journal.redactor, self.provider, live)
         return live
+
+    def see(self, item: InventoryItem, live: Object) -> Sighting:
+        seen = item.seen = sighting_of(live, self.journal.redactor)
+        item.last_failure = failure_if_it_went_now(seen, item.last_failure)
+        return seen
 
     def read_and_follow(self, ref: ObjectRef) -> Object | None:
         """Also bring a pass when the object changes."""

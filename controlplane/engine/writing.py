@@ -71,7 +71,7 @@ def check_replacement(space: Workspace, wanted: Wanted) -> None:
 
 def _update(space: Workspace, wanted: Wanted, item: InventoryItem, live: Object, ignore: Sequence[str]) -> Object:
     if not item.applied_manifest and (entries := handover.entries_for_adoption(live, wanted.manifest)):
-        _check_adoption(space, wanted, live)
+        _check_adoption(space, wanted, live, ignore)
         live = _hand_over(space, wanted, live, entries)
     try:
         return _apply(space, wanted, item, live, ignore)
@@ -87,10 +87,11 @@ def _update(space: Workspace, wanted: Wanted, item: InventoryItem, live: Object,
     return _apply(space, wanted, item, _hand_over(space, wanted, live, entries), ignore)
 
 
-def _check_adoption(space: Workspace, wanted: Wanted, live: Object) -> None:
+def _check_adoption(space: Workspace, wanted: Wanted, live: Object, ignore: Sequence[str]) -> None:
     """An object that we cannot write must keep its managers."""
+    manifest = sharing.manifest_beside_others(wanted, ignore, live, [])
     try:
-        space.client(wanted.ref.cluster).variant(dry_run=True).update(wanted.manifest, live["metadata"]["uid"])
+        space.client(wanted.ref.cluster).variant(dry_run=True).update(manifest, live["metadata"]["uid"])
     except ApiError as error:
         if not handover.entries_clearing_the_way(live, wanted.manifest, error.causes, was_valid=False):
             raise

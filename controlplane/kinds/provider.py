@@ -61,6 +61,7 @@ class Provider(Generic[SpecT, StatusT]):
     renders_from_spec: bool = False
     finalizer: str | None = None
     reaches_cluster: bool = False
+    accounts_in: Callable[[], Iterable[tuple[str, str]]] = tuple
     adopts: Callable[[Context[SpecT, StatusT], Object], bool] | None = None
     releases: Callable[[Context[SpecT, StatusT], Object], str | None] | None = None
     needs: Callable[[Parent[SpecT]], Iterable[Needs]] | None = None

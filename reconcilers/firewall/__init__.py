@@ -45,6 +45,7 @@ provider = Provider[DeploymentSpec, DeploymentStatus](
     ),
     finalizer=f"{GROUP}/firewall-controller-manager",
     reaches_cluster=True,
+    accounts_in=access.shoot_place,
     when=generation_changed | ((labels_changed | annotations_changed) & ~annotation_removed(MAINTAIN)),
     permissions=[*access.SEED_RULES, *access.SHOOT_RULES],
     owns=[
@@ -82,6 +83,7 @@ provider = Provider[DeploymentSpec, DeploymentStatus](
             "rollout",
             finish=rollout.report,
             steps=[
+                Step("strays", render=rollout.claim_strays),
                 Step("set", render=rollout.render_set, observe=rollout.observe_set),
                 Step(
                     "old-sets",

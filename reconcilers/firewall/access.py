@@ -63,6 +63,10 @@ def seed(deployment: Deployment) -> list[Object]:
     return _account(account_name(deployment, "seed"), deployment.namespace, "Role", rules, labels)
 
 
+def shoot_place() -> list[tuple[str, str]]:
+    return [(settings.text("SHOOT_CLUSTER"), SHOOT_NAMESPACE)]
+
+
 def shoot_namespace(deployment: Deployment) -> Apply:
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SHOOT_NAMESPACE}}
     return Apply(namespace, cluster=settings.text("SHOOT_CLUSTER"))

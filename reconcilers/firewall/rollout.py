@@ -64,7 +64,19 @@ def _is_outdated(deployment: Deployment, latest: FirewallSet) -> bool:
     )
 
 
+def _strays(deployment: Deployment) -> list[FirewallSet]:
+    now = deployment.once(_look)
+    return sets.strays(deployment, [*now.standing, *now.others])
+
+
+def claim_strays(deployment: Deployment) -> list[Apply]:
+    """Each is a conflict until it is adopted, and no set is made beside it."""
+    return [Apply(sets.as_it_stands(deployment, one), create=False) for one in deployment.once(_strays)]
+
+
 def render_set(deployment: Deployment) -> Apply | None:
+    if deployment.once(_strays):
+        raise Wait("the rollout goes on once the sets that were found are adopted", REMOVAL_SECONDS)
     now, spec = deployment.once(_look), deployment.spec
     must_make_way = spec.strategy == "Recreate" and bool(now.others)
     if now.current and must_make_way:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from reconcilers import ClusterError, Object, ObjectRef, ObjectType, Stall, Wait, dig
+from reconcilers import ClusterError, Object, ObjectRef, ObjectType, Stall, UnknownKind, Wait, dig
 from reconcilers.firewall import userdata
 from reconcilers.firewall.schema import GROUP, NO_CONTROLLER_CONNECTION, REVISION, Deployment
 
@@ -18,6 +18,8 @@ def is_true(text: str | None) -> bool:
 class FirewallSet:
     ref: ObjectRef
     live: Object
+    # The highest revision so far, if its name shows it to be that one. Its annotation may have been tampered with.
+    known_revision: int = 0
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -28,7 +30,7 @@ class FirewallSet:
         text = self.annotations.get(REVISION, "0")
         if not re.fullmatch(r"[0-9]{1,15}", text):
             raise Stall(f"{self.ref} has a {REVISION} that is not a whole number", "InvalidRevision")
-        return int(text)
+        return max(int(text), self.known_revision)
 
     @property
     def is_terminating(self) -> bool:
@@ -45,15 +47,45 @@ class FirewallSet:
         return bool(self.live["spec"]["replicas"] == replicas == self.count("readyReplicas"))
 
 
+def _name(deployment: Deployment, revision: int) -> str:
+    """It follows from the revision, so that no retry can allocate machines twice."""
+    return f"{deployment.name}-{deployment.digest([deployment.uid, revision])[:5]}"
+
+
 def owned_by(deployment: Deployment) -> list[FirewallSet]:
-    return [FirewallSet(ref, live) for ref, live in deployment.read_owned(FIREWALL_SET)]
+    highest = deployment.memory.get("highestRevision", 0)
+    return [
+        FirewallSet(ref, live, highest if ref.name == _name(deployment, highest) else 0)
+        for ref, live in deployment.read_owned(FIREWALL_SET)
+    ]
+
+
+def strays(deployment: Deployment, owned: list[FirewallSet]) -> list[FirewallSet]:
+    """Made for this deployment, yet not in its inventory, as after a restore from an older backup."""
+    try:
+        found = deployment.find(FIREWALL_SET, f"controlplane.internal/owner={deployment.uid}")
+    except UnknownKind:
+        return []
+    names, labelled = {one.ref.name for one in owned}, (FirewallSet(ObjectRef.of(live), live) for live in found)
+    return [
+        one
+        for one in labelled
+        if one.ref.name not in names and not one.is_terminating and one.ref.name == _name(deployment, one.revision)
+    ]
+
+
+def as_it_stands(deployment: Deployment, one: FirewallSet) -> Object:
+    annotations = {REVISION: str(one.revision)} | _passed_down(one.annotations)
+    return _object(deployment, one.ref.name, annotations, one.live["spec"])
 
 
 def new(deployment: Deployment, revision: int, replicas: int, distance: int) -> Object:
-    """Its name follows from the revision, so that no retry can allocate machines twice."""
-    name = f"{deployment.name}-{deployment.digest([deployment.uid, revision])[:5]}"
+    name = _name(deployment, revision)
     annotations = {REVISION: str(revision)} | _passed_down(deployment.annotations)
-    secret = deployment.spec.template.spec.userdata or userdata.generate(deployment)
+    try:
+        secret = deployment.spec.template.spec.userdata or userdata.generate(deployment)
+    except Wait as wait:
+        raise Wait(f"a FirewallSet of {replicas} machines is to be created, but {wait}") from None
     return _manifest(deployment, name, annotations, {"replicas": replicas, "distance": distance}, secret)
 
 
@@ -75,11 +107,15 @@ def _passed_down(annotations: dict[str, str]) -> dict[str, str]:
 def _manifest(deployment: Deployment, name: str, annotations: dict[str, str], counts: Object, secret: str) -> Object:
     template = deployment.spec.template.to_document()
     template["spec"]["userdata"] = secret
+    return _object(deployment, name, annotations, counts | {"template": template})
+
+
+def _object(deployment: Deployment, name: str, annotations: dict[str, str], spec: Object) -> Object:
     return {
         "apiVersion": FIREWALL_SET.api_version,
         "kind": FIREWALL_SET.kind,
         "metadata": {"name": name, "labels": deployment.labels, "annotations": annotations},
-        "spec": counts | {"template": template},
+        "spec": spec,
     }
 
 

@@ -50,8 +50,9 @@ provider = Provider[InjectionSpec, InjectionStatus](
             finish=namespaces.report,
             failure="InternalError",
             steps=[
-                # First, so that a missing Secret holds up no quota or policy.
+                # First, so that a missing Secret holds up no quota, policy or other copy.
                 _leaf("objects", contents.own_objects, "ObjectCreated"),
+                _leaf("copies", contents.copies, "Copied", "CopyFailure"),
                 _leaf("propagation", contents.propagation, "ConfigMapPropagationCreated"),
                 _leaf("ingress-account", contents.account(_INGRESS), "BrokerServiceAccountCreated"),
                 _leaf("ingress-binding", contents.binding(_INGRESS), "BrokerServiceAccountRBACCreated"),
@@ -59,7 +60,7 @@ provider = Provider[InjectionSpec, InjectionStatus](
                 _leaf("filter-account", contents.account(_FILTER), "BrokerServiceAccountCreated"),
                 _leaf("filter-binding", contents.binding(_FILTER), "BrokerServiceAccountRBACCreated"),
                 _leaf("broker", contents.broker, "BrokerCreated"),
-                _leaf("copies", contents.copies, "Copied", "CopyFailure"),
+                Step("sources", render=contents.require_sources, failure="CopyFailure"),
             ],
         )
     ],

@@ -1,7 +1,7 @@
 """What goes into one namespace: Knative's set or the user's objects, and copies."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from reconcilers import Object, ObjectType, Stall
@@ -10,6 +10,8 @@ from reconcilers.propagation.schema import API_VERSION
 
 RBAC = "rbac.authorization.k8s.io"
 _INJECTED = {"eventing.knative.dev/namespaceInjected": "true"}
+_TOKEN = "kubernetes.io/service-account-token"
+Key = tuple[str, str]
 Render = Callable[[Injection], list[Object]]
 
 
@@ -66,29 +68,53 @@ def _filled_in(value: Any, namespace: str) -> Any:
 
 
 def pull_secret(injection: Injection) -> list[Object]:
-    name = injection.spec.pull_secret_name
-    return _copies(injection, [("Secret", name)] if name else [])
+    keys = [("Secret", name)] if (name := injection.spec.pull_secret_name) else []
+    _require(injection, keys)
+    return _copies(injection, keys)
 
 
 def copies(injection: Injection) -> list[Object]:
+    """Of the sources that can be copied. `require_sources` names the others."""
+    return _copies(injection, _listed(injection))
+
+
+def require_sources(injection: Injection) -> list[Object]:
+    _require(injection, _listed(injection))
+    return []
+
+
+def _listed(injection: Injection) -> list[Key]:
     wanted = dict.fromkeys((copied.kind, copied.name) for copied in injection.spec.copied)
-    return _copies(injection, [key for key in wanted if key != ("Secret", injection.spec.pull_secret_name)])
+    return [key for key in wanted if key != ("Secret", injection.spec.pull_secret_name)]
 
 
-def _originals(injection: Injection) -> dict[tuple[str, str], Object | None]:
-    """Filled as they are asked for, so that each is read once however many namespaces there are."""
+def _read_so_far(injection: Injection) -> dict[Key, Object | None]:
     return {}
 
 
-def _copies(injection: Injection, keys: list[tuple[str, str]]) -> list[Object]:
-    source, originals, manifests = injection.spec.system_namespace, injection.once(_originals), []
+def _originals(injection: Injection, keys: list[Key]) -> Iterator[tuple[Key, Object | None]]:
+    """Each is read once, however many namespaces there are."""
+    source, known = injection.spec.system_namespace, injection.once(_read_so_far)
     for kind, name in keys if injection.item != source else []:
-        if (kind, name) not in originals:
-            originals[kind, name] = injection.read(ObjectType("v1", kind), name, source)
-        if (original := originals[kind, name]) is None:
+        if (kind, name) not in known:
+            known[kind, name] = injection.read(ObjectType("v1", kind), name, source)
+        yield (kind, name), known[kind, name]
+
+
+def _require(injection: Injection, keys: list[Key]) -> None:
+    source = injection.spec.system_namespace
+    for (kind, name), original in _originals(injection, keys):
+        if original is None:
             raise Stall(f"there is no {kind} {source}/{name} to copy", "SourceMissing")
-        if original.get("type") == "kubernetes.io/service-account-token":
+        if original.get("type") == _TOKEN:
             raise Stall(f"{kind} {source}/{name} is a ServiceAccount's token, which cannot live in another namespace")
+
+
+def _copies(injection: Injection, keys: list[Key]) -> list[Object]:
+    manifests = []
+    for (kind, name), original in _originals(injection, keys):
+        if original is None or original.get("type") == _TOKEN:
+            continue
         # A Secret's type cannot change in place.
         metadata = {
             "name": name,

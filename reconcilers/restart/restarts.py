@@ -38,6 +38,13 @@ def _stamp_on(workload: Object) -> str | None:
     return stamp
 
 
+def _hindrance(workload: Object) -> str:
+    """Why a new template would replace no pod."""
+    if workload["spec"].get("paused"):
+        return "its rollout is paused"
+    return "its update strategy is OnDelete" if dig(workload, "spec", "updateStrategy", "type") == "OnDelete" else ""
+
+
 def _recall(trigger: Trigger, key: str, workload: Object) -> Object:
     state: Object = trigger.memory.get(key, {})
     if state.get("uid") != workload["metadata"]["uid"]:
@@ -45,7 +52,7 @@ def _recall(trigger: Trigger, key: str, workload: Object) -> Object:
     if "owed" in state and _stamp_on(workload) != state["owed"]["replaces"]:
         # The edit arrived, though the pass that sent it did not live to say so.
         _settle(trigger, key, state)
-    state["rolling"] &= "owed" in state or health_of(workload)[0] != "Current"
+    state["rolling"] &= not _hindrance(workload) and ("owed" in state or health_of(workload)[0] != "Current")
     return state
 
 
@@ -61,8 +68,9 @@ def render(trigger: Trigger) -> list[Edit]:
                 survey.waiting[key] = f"{key.replace('/', ' ')} is to restart, because {cause}, {obstacle}"
             else:
                 stamp = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S.%f +0000 UTC")
-                owed = {"stamp": stamp, "replaces": _stamp_on(workloads[key]), "cause": cause}
-                state |= {"seen": readings[key], "at": time.time(), "rolling": True, "owed": owed}
+                hindrance = _hindrance(workloads[key])
+                owed = {"stamp": stamp, "replaces": _stamp_on(workloads[key]), "cause": cause, "hindrance": hindrance}
+                state |= {"seen": readings[key], "at": time.time(), "rolling": not hindrance, "owed": owed}
     edits = [_edit(workloads[key], state["owed"]) for key, state in states.items() if "owed" in state]
     if edits:
         trigger.checkpoint()
@@ -97,10 +105,15 @@ def observe(trigger: Trigger, child: Child) -> None:
 
 
 def _settle(trigger: Trigger, key: str, state: Object) -> None:
-    cause = state.pop("owed")["cause"]
-    state |= {"at": time.time(), "last": {"time": timestamp(datetime.now(UTC)), "cause": cause}}
+    owed, target = state.pop("owed"), key.replace("/", " ")
+    state["at"] = time.time()
+    if owed["hindrance"]:
+        marked = f"Marked {target} for a restart, because {owed['cause']}"
+        trigger.event("NotRestarted", f"{marked}, but its pods stay while {owed['hindrance']}", warning=True)
+        return
+    state["last"] = {"time": timestamp(datetime.now(UTC)), "cause": owed["cause"]}
     trigger.status.restarts += 1
-    trigger.event("Restarted", f"Restarted {key.replace('/', ' ')}, because {cause}")
+    trigger.event("Restarted", f"Restarted {target}, because {owed['cause']}")
 
 
 def await_turns(trigger: Trigger) -> None:

@@ -6,7 +6,9 @@ from controlplane.store.models import Work
 from reconcilers import ObjectType
 from tests.support.objects import (
     ACCOUNT,
+    ADOPT,
     BINDING,
+    CLAIM,
     CONFIG_MAP,
     DEPLOYMENT,
     JOB,
@@ -251,3 +253,66 @@ def test_what_others_put_into_our_empty_map_is_no_drift(harness):
     harness.cluster.patch(CONFIG_MAP, "a", {"data": {"theirs": "1"}})
     harness.settle()
     assert [child["drift"] for child in harness.children(app)] == [None, None]
+
+
+POLICY = ObjectType("networking.k8s.io/v1", "NetworkPolicy")
+DENY_ALL = make(POLICY, "x", spec={"podSelector": {}, "ingress": [], "policyTypes": ["Ingress"]})
+
+
+def in_the_pod(**fields):
+    return {"template": {"spec": fields}}
+
+
+@pytest.mark.parametrize(
+    ("object_type", "manifest", "tampering"),
+    [
+        (POLICY, DENY_ALL, {"podSelector": {"matchLabels": {"only": "this"}}}),
+        (POLICY, DENY_ALL, {"ingress": [{}]}),
+        (DEPLOYMENT, workload("x", pod={"hostPID": False}), in_the_pod(hostPID=True)),
+    ],
+)
+def test_a_field_that_we_set_to_nothing_is_healed_too(harness, object_type, manifest, tampering):
+    app = harness.until_ready(harness.apply(bundle(manifest)))
+    before = harness.cluster.get(object_type, "x")["spec"]
+    assert harness.cluster.patch(object_type, "x", {"spec": tampering})["spec"] != before
+    harness.until(lambda: harness.cluster.get(object_type, "x")["spec"] == before)
+    assert harness.runs(app)[-1]["actions"][0]["drift"]["managers"] == ["someone-else"]
+
+
+def test_a_blank_that_a_controller_fills_in_is_left_to_it(harness):
+    resources = {"requests": {"storage": "1Gi"}}
+    claim = make(CLAIM, "x", spec={"accessModes": ["ReadWriteOnce"], "resources": resources, "volumeName": ""})
+    app = harness.apply(bundle(claim))
+    harness.settle()
+    harness.cluster.patch(CLAIM, "x", {"spec": {"volumeName": "bound"}})
+    claim["metadata"]["labels"] = {"edited": "yes"}
+    harness.apply(bundle(claim))
+    harness.until(lambda: "edited" in harness.cluster.get(CLAIM, "x")["metadata"]["labels"])
+    assert harness.cluster.get(CLAIM, "x")["spec"]["volumeName"] == "bound"
+    assert harness.condition(app, "Stalled")["status"] == "False"
+
+
+def test_a_secrets_key_is_ignored_under_the_name_that_the_manifest_gives_it(harness):
+    rules = [{"kind": "Secret", "paths": ["stringData.password"]}]
+    harness.until_ready(harness.apply(bundle(secret("s", password="initial"), ignoreFields=rules)))
+    rotated = harness.cluster.patch(SECRET, "s", {"stringData": {"password": "rotated"}})
+    harness.settle()
+    assert harness.cluster.get(SECRET, "s")["data"] == rotated["data"]
+
+
+def test_an_immutable_field_that_is_ignored_does_not_hinder_adoption(harness):
+    uid = harness.cluster.create(workload("db", STATEFUL_SET, serviceName="theirs"))["metadata"]["uid"]
+    ours = workload("db", STATEFUL_SET, REPLACE, serviceName="ours")
+    harness.until_ready(harness.apply(bundle(ours, metadata=ADOPT, ignoreFields=[{"paths": ["spec.serviceName"]}])))
+    live = harness.cluster.get(STATEFUL_SET, "db")
+    assert (live["metadata"]["uid"], live["spec"]["serviceName"]) == (uid, "theirs")
+
+
+def test_a_job_that_went_while_nobody_watched_is_no_success(harness):
+    app = harness.apply(bundle(job("migrate", ttlSecondsAfterFinished=0)))
+    harness.settle()
+    harness.stop_watching()
+    harness.cluster.delete(JOB, "migrate")
+    harness.until(lambda: harness.cluster.get(JOB, "migrate") is None)
+    harness.start_watching()
+    harness.until(lambda: "before we saw how it ended" in harness.condition(app, "Stalled")["message"])

@@ -4,19 +4,26 @@ import pytest
 
 from controlplane.documents.values import dig
 from controlplane.store.models import Resource
+from reconcilers import ObjectType
 from tests.support.database import dump
 from tests.support.objects import (
+    ACCOUNT,
     ADOPT,
     CLAIM,
     CONFIG_MAP,
     DEPLOYMENT,
+    POD,
+    ROLE,
     SERVICE,
     broker,
     bundle,
+    cluster_bundle,
     config_map,
     container_of,
+    definition,
     encoded,
     make,
+    role_binding,
     secret,
     workload,
 )
@@ -60,10 +67,9 @@ def test_a_plan_lists_everything_and_writes_nothing(harness, api, proxy):
     diffs = {change["name"]: change.get("diff") for change in clean["changes"]}
     assert diffs["web"] == [{"field": "spec.template.spec.containers[name=app].image", "from": "app:1", "to": "app:2"}]
     assert diffs["s"] == [{"field": "data.a", "from": "[redacted]", "to": "[redacted]"}]
-    assert outline(plan(config_map("theirs"), bad)) == common | {
-        ("conflict", "ConfigMap", "theirs"),
-        ("error", "Service", "bad"),
-    }
+    failing = plan(config_map("theirs"), bad)
+    assert outline(failing) == outline(clean) | {("conflict", "ConfigMap", "theirs"), ("error", "Service", "bad")}
+    assert (clean["notes"], failing["notes"]) == ([], ["Nothing is pruned while an object fails."])
     assert (dump(), len(proxy.writes)) == before
 
 
@@ -153,3 +159,32 @@ def test_one_resource_that_cannot_be_planned_does_not_hide_the_others(harness, a
     Resource.objects.filter(name="a").update(spec={"retired": 1})
     first, second = api("GET", "/clusters/sandbox/plan").json()["items"]
     assert ("no longer fits" in first["error"], len(second["changes"])) == (True, 6)
+
+
+def test_what_needs_another_new_object_is_unchecked_and_hides_no_deletion(harness):
+    harness.until_ready(harness.apply(bundle(config_map("old"))))
+    binding = role_binding("b", "reader")
+    binding["roleRef"]["kind"] = "Role"
+    pod = make(POD, "p", spec={"serviceAccountName": "own", "containers": [{"name": "app", "image": "app:1"}]})
+    [plan] = harness.plan(bundle(make(ROLE, "reader", rules=[]), binding, make(ACCOUNT, "own"), pod))
+    assert [change["action"] for change in plan["changes"]] == ["create"] * 4 + ["delete"]
+    assert {change["kind"]: change["unchecked"] for change in plan["changes"] if "unchecked" in change} == {
+        "RoleBinding": f"Role {harness.namespace}/reader does not exist yet",
+        "Pod": f"ServiceAccount {harness.namespace}/own does not exist yet",
+    }
+
+
+def test_a_field_that_comes_with_the_new_definition_is_unchecked(harness):
+    group = f"{harness.namespace}.example"
+
+    def app(**fields):
+        schema = {"type": "object", "properties": {name: {"type": "string"} for name in fields}}
+        gadget = make(ObjectType(f"{group}/v1", "Gadget"), "g", **fields)
+        return cluster_bundle(definition(group, schema=schema), gadget, namespace=harness.namespace)
+
+    harness.until_ready(harness.apply(app(old="a")))
+    [plan] = harness.plan(app(old="a", new="b"))
+    assert [(change["action"], change.get("unchecked")) for change in plan["changes"]] == [
+        ("change", None),
+        ("change", "its CRD has yet to change"),
+    ]

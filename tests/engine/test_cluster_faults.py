@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from dataclasses import replace
 from datetime import timedelta
 
@@ -9,6 +10,7 @@ import pytest
 from django.utils import timezone
 
 from controlplane.administration.clusters import register
+from controlplane.clusters import transport
 from controlplane.clusters.endpoint import Credentials
 from controlplane.clusters.models import Cluster
 from controlplane.engine import health
@@ -138,3 +140,11 @@ def test_an_entry_is_not_pointed_at_another_cluster_by_accident(harness, ready, 
     with pytest.raises(Conflict, match="confirm=sandbox"):
         register(TESTER, "sandbox", proxy.endpoint)
     assert register(TESTER, "sandbox", proxy.endpoint, is_confirmed=True).identity == "another"
+
+
+def test_a_write_may_take_longer_than_a_read(harness, widgets, proxy, monkeypatch):
+    monkeypatch.setattr(transport, "READ_SECONDS", 1)
+    proxy.intercept = lambda request: time.sleep(1.5) if request.method == "PATCH" else None
+    slow = harness.apply(widget(config_map("behind-a-slow-webhook")))
+    harness.run_pass(slow)
+    assert harness.condition(slow)["status"] == "True"

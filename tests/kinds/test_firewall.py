@@ -6,11 +6,18 @@ from urllib.parse import unquote
 import pytest
 
 from controlplane.documents.values import merge_patch
-from controlplane.store.models import Work
+from controlplane.engine import results
+from controlplane.engine.models import InventoryItem
+from controlplane.engine.watching import holder
+from controlplane.store.models import Resource, Work
+from reconcilers import Wait
+from reconcilers.firewall import userdata
 from reconcilers.firewall.sets import FIREWALL_SET
+from reconcilers.testing.waiting import eventually
 from tests.support.database import dump
 from tests.support.objects import (
     ACCOUNT,
+    ADOPT,
     CLUSTER_BINDING,
     CLUSTER_ROLE,
     DEFINITION,
@@ -377,3 +384,56 @@ def test_a_missing_definition_clears_by_itself(harness, firewall):
 def test_a_roll_request_beside_another_change_makes_one_set(firewall, beside):
     firewall.start().save(annotated(roll_set="true"), beside)
     firewall.until_sets(0, 1)
+
+
+def test_a_set_that_an_older_backup_does_not_know_is_adopted_and_never_doubled(harness, firewall):
+    firewall.start()
+    harness.until_ready(firewall.save(machine(image="second")))
+    harness.until_ready(firewall.save(machine(image="third")))
+    serving = firewall.until_sets(2)[2]["metadata"]["uid"]
+    InventoryItem.objects.filter(kind="FirewallSet").delete()
+    Resource.objects.update(memory={"highestRevision": 0})
+
+    [plan] = harness.plan(firewall.manifest)
+    assert [(change["action"], change["kind"]) for change in plan["changes"]] == [("conflict", "FirewallSet")]
+    harness.run_pass(firewall.resource)
+    assert firewall.condition("Stalled") == ("True", "Conflict")
+    harness.until_ready(firewall.save({"metadata": ADOPT}))
+    assert firewall.until_sets(2)[2]["metadata"]["uid"] == serving
+
+
+def test_a_lost_revision_annotation_is_healed_and_costs_no_machine(harness, firewall):
+    firewall.start()
+    harness.until_ready(firewall.save(machine(image="second")))
+    serving = firewall.until_sets(1)[1]["metadata"]["uid"]
+    firewall.patch_set(1, annotated(revision=None))
+    harness.settle()
+    assert firewall.until_sets(1)[1]["metadata"]["uid"] == serving
+
+
+def test_a_first_plan_says_that_machines_will_follow(harness, firewall):
+    [plan] = harness.plan(merge_patch(firewall.manifest, {"spec": {"replicas": 2}}))
+    assert "a FirewallSet of 2 machines is to be created" in plan["notes"][0]
+
+
+def test_a_token_that_comes_while_the_pass_is_being_stored_brings_another(harness, firewall, monkeypatch):
+    store, generate = results.store, userdata.generate
+
+    def too_early(deployment):
+        raise Wait("no token yet")
+
+    def store_late(finished):
+        monkeypatch.setattr(userdata, "generate", generate)
+        monkeypatch.setattr(results, "store", store)
+        secrets = InventoryItem.objects.filter(kind="Secret")
+        for item in secrets:
+            patch = {"metadata": {"annotations": {"stands-in-for": "the token"}}}
+            harness.cluster.patch(SECRET, item.name, patch, item.namespace)
+        holder.nudged.set()
+        eventually(lambda: all("stands-in-for" in str(item.seen) for item in secrets.all()))
+        store(finished)
+
+    monkeypatch.setattr(userdata, "generate", too_early)
+    monkeypatch.setattr(results, "store", store_late)
+    harness.run_pass(firewall.save())
+    firewall.until_sets(0)

@@ -237,3 +237,41 @@ def test_our_propagation_comes_when_the_users_own_goes(harness, inject, system):
     harness.settle()
     harness.act("delete", theirs)
     harness.until(lambda: Resource.objects.filter(owner__name="all").exists())
+
+
+def test_a_stuck_removal_in_one_namespace_holds_up_no_other(harness, inject):
+    other = f"{harness.namespace}-other"
+    harness.create_namespace(other)
+    select(harness, other)
+    injection = harness.until_ready(inject(onDeselect="Delete"))
+    harness.cluster.patch(KNATIVE_BROKER, "default", {"metadata": {"finalizers": ["test.example/held"]}})
+    for namespace in (harness.namespace, other):
+        select(harness, namespace, False)
+    harness.until(lambda: harness.cluster.get(ACCOUNT, INGRESS, other) is None)
+    assert harness.cluster.get(ACCOUNT, INGRESS)
+    assert harness.condition(injection)["reason"] == "RemovalBlocked"
+    harness.cluster.patch(KNATIVE_BROKER, "default", {"metadata": {"finalizers": None}})
+
+
+def test_a_missing_source_stops_no_other_copy_and_loses_none(harness, inject, system):
+    for name in ("gone", "rotated"):
+        harness.cluster.create(config_map(name, {"namespace": system}, key="old"))
+    copied = [{"kind": "ConfigMap", "name": name} for name in ("gone", "rotated")]
+    injection = harness.until_ready(inject(objects=[], copy=copied))
+    harness.cluster.delete(CONFIG_MAP, "gone", system)
+    harness.cluster.patch(CONFIG_MAP, "rotated", {"data": {"key": "new"}}, system)
+    harness.until(lambda: harness.cluster.get(CONFIG_MAP, "rotated")["data"] == {"key": "new"})
+    assert f"no ConfigMap {system}/gone" in harness.condition(injection)["message"]
+    assert harness.cluster.get(CONFIG_MAP, "gone")
+
+
+def test_a_kept_propagation_goes_with_its_namespace(harness, inject, system):
+    labels = {"knative.dev/config-propagation": "original", "knative.dev/config-category": "eventing"}
+    harness.cluster.create(config_map("shared", {"namespace": system, "labels": labels}))
+    harness.until_ready(inject())
+    select(harness, harness.namespace, False)
+    kept = Resource.objects.filter(kind="ConfigMapPropagation", owner=None)
+    harness.until(kept.exists)
+    harness.settle()
+    harness.cluster.delete(NAMESPACE, harness.namespace)
+    harness.until(lambda: not kept.exists())

@@ -240,3 +240,25 @@ def test_targets_or_a_selector_are_needed(harness):
         "spec.targets",
         "spec.minInterval",
     }
+
+
+def test_a_target_that_does_not_roll_is_not_called_restarted_and_holds_no_place(harness):
+    harness.cluster.create(secret("key", password="first-password"))
+    harness.cluster.create(workload("manual", DAEMON_SET, updateStrategy={"type": "OnDelete"}))
+    harness.cluster.create(workload("held", paused=True))
+    harness.cluster.create(workload("web"))
+    targets = [{"kind": "DaemonSet", "name": "manual"}, {"kind": "Deployment", "name": "held"}, *WEB]
+    saved = harness.until_ready(harness.apply(trigger(targets=targets, maxConcurrent=1)))
+    rotate(harness)
+    assert restarts(harness) == 1
+    assert [event["reason"] for event in harness.events(saved)] == ["NotRestarted", "NotRestarted", "Restarted"]
+    assert harness.get(saved)["status"]["restarts"] == 1
+
+
+def test_a_volume_that_names_no_possible_secret_stops_no_restart(harness):
+    harness.cluster.create(secret("key", password="first-password"))
+    volumes = [{"name": f"v{n}", "secret": {"secretName": name}} for n, name in enumerate(["other/tls", "..", "key"])]
+    harness.cluster.create(workload("web", pod={"volumes": volumes}))
+    harness.until_ready(harness.apply(trigger(sources=[])))
+    rotate(harness)
+    assert restarts(harness) == 1

@@ -145,7 +145,10 @@ class Migration(migrations.Migration):
                 ("autoscaled", models.BooleanField(default=False)),
                 ("seen", controlplane.db.JsonField(null=True)),
                 ("sightings", models.PositiveBigIntegerField(default=0)),
-                ("last_failure", models.TextField(blank=True, help_text="Why it had failed when it was last there.")),
+                (
+                    "last_failure",
+                    models.TextField(blank=True, help_text="Why it is no success, should it have removed itself."),
+                ),
                 ("drift", controlplane.db.JsonField(null=True)),
                 ("heals", models.PositiveIntegerField(default=0)),
                 ("healed_at", models.DateTimeField(null=True)),

@@ -5,13 +5,12 @@ import orjson
 from controlplane import db
 from controlplane.clusters.following import Name
 from controlplane.clusters.references import ObjectRef
-from controlplane.documents.values import Object, storable
+from controlplane.documents.values import Object
 from controlplane.engine import kstatus, quirks
 from controlplane.engine.models import InventoryItem
-from controlplane.engine.sighting import matters, sighting_of
+from controlplane.engine.sighting import failure_if_it_went_now, matters, predicate_for, sighting_of
 from controlplane.engine.watching.recorder import Recorder
-from controlplane.kinds.registry import installed
-from controlplane.store import queue
+from controlplane.store import queue, sealing
 from controlplane.store.queue import Trigger
 
 _NEWS = """
@@ -30,12 +29,13 @@ _ITEMS = """
 
 
 class ChildRecorder(Recorder):
-    _endings: dict[Name, str] = {}
+    _endings: dict[Name, Object] = {}
 
     def left(self, objects: dict[Name, Object]) -> None:
         """An object that removes itself is not made again, so how it ended is all that will be known of it."""
-        ending = (pair for pair in objects.items() if quirks.removes_itself(ObjectRef.of(pair[1]), pair[1]))
-        self._endings = {name: _failure_at_the_end(live) for name, live in ending}
+        self._endings = {
+            name: live for name, live in objects.items() if quirks.removes_itself(ObjectRef.of(live), live)
+        }
 
     def _expected(self) -> set[Name]:
         return set(InventoryItem.objects.filter(**self._kind).values_list("namespace", "name"))
@@ -49,19 +49,22 @@ class ChildRecorder(Recorder):
         if not news:
             return
         names = {key: (namespace, name) for key, _, namespace, name in news}
-        sightings = {key: sighting_of(live) if (live := objects[name]) else None for key, name in names.items()}
+        described = {owner for key, owner, _, _ in news if objects[names[key]] or names[key] in self._endings}
+        secrets = sealing.secrets_of_each(described) if described else {}
+        sightings = {
+            key: sighting_of(live, secrets[owner]) for key, owner, _, _ in news if (live := objects[names[key]])
+        }
         with self._locking({owner for _, owner, _, _ in news}):
             due, rows = set(), []
             for key, owner, uid, stored, count, failure, *owners_kind in db.query(_ITEMS, {"ids": list(names)}):
-                seen, provider = sightings[key], installed().get(*owners_kind)
-                owns = provider.owned(self._watch.type) if provider else None
+                seen, when = sightings.get(key), predicate_for(owners_kind, self._watch.type)
                 # Without a uid it is being created, and that pass or its retry will find what we store.
-                if uid and matters(stored and orjson.loads(stored), seen, owns.when if owns else None):
+                if uid and matters(stored and orjson.loads(stored), seen, when):
                     due.add(owner)
-                if seen is None:
-                    failure = self._endings.get(names[key], failure)
-                elif not seen["terminating"]:
-                    failure = seen["message"] if seen["health"] == "Failed" else ""
+                if seen:
+                    failure = failure_if_it_went_now(seen, failure)
+                elif last := self._endings.get(names[key]):
+                    failure = secrets[owner].message(_failure_at_the_end(last))
                 # Counted even for an object that is still absent: a running pass may have made it meanwhile.
                 rows.append({"id": key, "seen": seen, "sightings": count + 1, "last_failure": failure})
             db.update(InventoryItem, rows)
@@ -70,4 +73,4 @@ class ChildRecorder(Recorder):
 
 def _failure_at_the_end(live: Object) -> str:
     health, message = kstatus.health_of(live | {"metadata": live["metadata"] | {"deletionTimestamp": None}})
-    return {"Current": "", "Failed": str(storable(message))}.get(health, "it was deleted before it finished")
+    return {"Current": "", "Failed": message}.get(health, "it was deleted before it finished")
