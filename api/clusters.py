@@ -48,7 +48,6 @@ class _Registry(View):
 
 
 class Clusters(_Registry):
-    write_parameters = ()
     bodies = {"post": ClusterDocument}
 
     def get(self, request: Request) -> Response:

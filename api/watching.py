@@ -3,6 +3,7 @@
 import select
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,7 +21,7 @@ from controlplane.db import release_connection, snapshot
 from controlplane.documents.values import Object
 from controlplane.kinds.declarations import Kind
 from controlplane.store import feed
-from controlplane.store.errors import Expired, Refusal, TooManyRequests, Unauthorized, Unavailable
+from controlplane.store.errors import Expired, Forbidden, Refusal, TooManyRequests, Unauthorized, Unavailable
 from controlplane.store.filters import Selection
 from controlplane.store.models import Change, Resource
 
@@ -30,7 +31,9 @@ BOOKMARK_SECONDS = 30
 BUSY_CHECK_SECONDS = 0.5
 IDLE_CHECK_SECONDS = 5
 
-_places = threading.Semaphore(lifecycle.MOST_WATCHES)
+# Open watches, by user. One user's leak must leave room for the others.
+_open: Counter[int] = Counter()
+_counting = threading.Lock()
 
 
 def _line(event_type: str, content: Object) -> bytes:
@@ -54,13 +57,20 @@ class Watch:
 
     def respond(self, rows: QuerySet[Resource]) -> StreamingHttpResponse:
         self._rows = rows
-        if not _places.acquire(blocking=False):
-            raise TooManyRequests(f"This process already serves {lifecycle.MOST_WATCHES} watches.")
+        if not self._access.scopes:
+            raise Forbidden(f"{self._view.author.name} has no grant, so there is nothing to watch.")
+        with _counting:
+            if _open.total() >= lifecycle.MOST_WATCHES or _open[self._view.user.pk] >= lifecycle.MOST_WATCHES // 2:
+                raise TooManyRequests(
+                    f"A process serves {lifecycle.MOST_WATCHES} watches, and half of them to one user."
+                )
+            _open[self._view.user.pk] += 1
         # Django calls `close` when the response ends, even if it never began.
         return StreamingHttpResponse(self, content_type="application/json", headers={"X-Accel-Buffering": "no"})
 
     def close(self) -> None:
-        _places.release()
+        with _counting:
+            _open[self._view.user.pk] -= 1
 
     def __iter__(self) -> Iterator[bytes]:
         """As in Kubernetes, a failure after the request was accepted is an event."""

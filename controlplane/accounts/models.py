@@ -60,6 +60,7 @@ class Token(Scoped):
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     expires_at = models.DateTimeField()
+    issuer = models.ForeignKey("self", models.CASCADE, null=True, related_name="issued")
 
     def __str__(self) -> str:
         return f"{self.name} ({self.user})"

@@ -19,7 +19,7 @@ from controlplane.engine import health
 from controlplane.kinds.schema import DnsLabel, Labels, Model
 from controlplane.kinds.signals import FieldError
 from controlplane.store.errors import AlreadyExists, BadRequest, Conflict, Invalid
-from controlplane.store.models import Operation
+from controlplane.store.models import Operation, Revision
 from controlplane.store.queue import Trigger
 from controlplane.store.revisions import Author
 from controlplane.store.targets import Target
@@ -141,6 +141,11 @@ def register(
         if must_be_new and not is_new:
             raise AlreadyExists(f"A cluster is already registered as {name}.")
         _refuse_twins(name, endpoint, reading)
+        if is_new and not is_confirmed and Revision.objects.filter(cluster=name).exclude(group="").exists():
+            raise Conflict(
+                f"An earlier cluster was called {name}. Whoever has a grant on this one could read its history and "
+                f"restore its resources, secrets included. Choose another name, or confirm with it (confirm={name})."
+            )
         if not is_new and not _is_same_cluster(cluster, endpoint, reading):
             if cluster.resources.exists() and not is_confirmed:
                 raise Conflict(
@@ -188,8 +193,7 @@ def remove(author: Author, cluster: Cluster, is_confirmed: bool) -> None:
         batch.finish()
         for grant in Grant.objects.filter(cluster=cluster):
             grants.withdraw(author, grant.pk)
-        for token in Token.objects.filter(cluster=cluster):
-            tokens.revoke(author, token.user, token.pk)
+        tokens.revoke_all(author, Token.objects.filter(cluster=cluster))
         audit.record(author, Operation.DELETE, cluster.pk, document(cluster))
         # Now, while the feed can still name the cluster.
         query("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")

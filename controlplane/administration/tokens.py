@@ -53,7 +53,7 @@ def managed_by(author: Author, user: User) -> QuerySet[Token]:
 def issue(author: Author, user: User, spec: TokenSpec, through: Token | None = None) -> tuple[Token, str]:
     """The token and its secret. One that is issued through another does not outlast it."""
     expires_at = timezone.now() + timedelta(days=spec.days)
-    token = Token(user=user, name=spec.name, **spec.as_columns(author.access))
+    token = Token(user=user, name=spec.name, issuer=through, **spec.as_columns(author.access))
     token.expires_at = min(expires_at, through.expires_at) if through else expires_at
     secret = token.new_secret()
     with transaction.atomic():
@@ -67,10 +67,24 @@ def revoke(author: Author, user: User, key: int) -> Object:
         token = managed_by(author, user).select_for_update(of=["self"]).filter(pk=key).first()
         if token is None:
             raise NotFound(f"There is no token {key} that {author.name} may manage.")
-        revoked = document(token)
-        audit.record(author, Operation.DELETE, key, revoked)
-        token.delete()
-    return revoked
+        return _end(author, token)
+
+
+def revoke_all(author: Author, tokens: QuerySet[Token]) -> None:
+    """Call it in a transaction."""
+    while token := tokens.select_for_update(of=["self"]).first():
+        _end(author, token)
+
+
+def _end(author: Author, token: Token) -> Object:
+    """With those that were issued through it."""
+    ended, family = document(token), [token]
+    for one in family:
+        family += one.issued.select_for_update()
+    for one in reversed(family):
+        audit.record(author, Operation.DELETE, one.pk, document(one))
+        one.delete()
+    return ended
 
 
 def our_endpoint(cluster: str, secret: str) -> Endpoint:

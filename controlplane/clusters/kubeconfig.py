@@ -51,7 +51,12 @@ def check(endpoint: Endpoint) -> Endpoint:
     """Raises ValueError here, rather than later in a worker."""
     url = urlsplit(endpoint.server)
     is_private = url.scheme == "https" or (url.scheme == "http" and url.hostname in LOOPBACK_HOSTS)
-    if not (is_private and url.hostname and is_token(endpoint.server)) or url.username or url.query or url.port == 0:
+    if (
+        not (is_private and url.hostname and is_token(endpoint.server))
+        or "@" in url.netloc
+        or url.query
+        or url.port == 0
+    ):
         raise ValueError("its server must be a URL such as https://host:6443")
     try:
         for name in (url.hostname, endpoint.tls_server_name):

@@ -20,7 +20,7 @@ from controlplane.dashboard.pages import (
     revisions_of,
     visible_resources,
 )
-from controlplane.documents.values import Object, timestamp
+from controlplane.documents.values import Object
 from controlplane.engine import plans
 from controlplane.engine.models import InventoryItem
 from controlplane.store import authorisation
@@ -80,7 +80,7 @@ ACTIONS = {
         "Pause",
         "Nothing is written to the cluster for this resource, and it is not deleted. Drift is still shown.",
         "Paused",
-        lambda batch, target, form: batch.pause(target, form["reason"], form["until"] and timestamp(form["until"])),
+        lambda batch, target, form: batch.pause(target, form["reason"], form["until"] and form["until"].isoformat()),
         PauseForm,
     ),
     "resume": Action(

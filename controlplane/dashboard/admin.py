@@ -26,8 +26,8 @@ class _Audited(admin.ModelAdmin[Any]):
     def delete_model(self, request: HttpRequest, obj: User | Group) -> None:
         for grant in obj.grants.all():
             grants.withdraw(author_of(request), grant.pk)
-        for token in obj.tokens.all() if isinstance(obj, User) else []:
-            tokens.revoke(author_of(request), token.user, token.pk)
+        if isinstance(obj, User):
+            tokens.revoke_all(author_of(request), obj.tokens.all())
         self._record(request, obj, Operation.DELETE)
         super().delete_model(request, obj)
 

@@ -17,7 +17,7 @@ from controlplane.kinds.json_schema import schema_of
 from controlplane.store.errors import Invalid, NotFound, Refusal
 from controlplane.store.validation import parsed
 
-_CONFIRM = "Its name again. Only needed to point an entry that has resources at a different cluster."
+_CONFIRM = "Its name again. Only needed to point an entry that has resources at another cluster, or to reuse a name."
 
 
 class PauseForm(forms.Form):
@@ -68,8 +68,8 @@ def _schema(is_new: bool) -> Object:
     metadata = {
         "properties": {key: part for key, part in whole["metadata"]["properties"].items() if is_new or key != "name"}
     }
-    confirm = {} if is_new else {"confirm": {"type": "string", "description": _CONFIRM}}
-    return {"properties": {"metadata": metadata, "spec": whole["spec"], **confirm}}
+    confirm = {"type": "string", "description": _CONFIRM}
+    return {"properties": {"metadata": metadata, "spec": whole["spec"], "confirm": confirm}}
 
 
 def edit(request: HttpRequest, name: str = "") -> HttpResponse:

@@ -12,12 +12,17 @@ MASK = "[redacted]"
 LONGEST_MESSAGE = 2000
 # Hiding every "1" or "on" would make messages unreadable and show the value by its absence.
 SHORTEST_HIDDEN = 4
+_GO_JSON = {ord(character): f"\\u{ord(character):04x}" for character in "&<>"}
 
 
 class Redactor:
     def __init__(self) -> None:
         self._secrets: set[str] = set()
         self._spellings: list[str] | None = []
+
+    @property
+    def knows_any(self) -> bool:
+        return bool(self._secrets)
 
     def learn(self, value: Any) -> None:
         """Every text within the value is secret."""
@@ -42,6 +47,13 @@ class Redactor:
             text = text.replace(spelling, MASK)
         return text
 
+    def hide_within(self, value: Any) -> Any:
+        if self._secrets and isinstance(value, dict):
+            return {key: self.hide_within(item) for key, item in value.items()}
+        if self._secrets and isinstance(value, list):
+            return [self.hide_within(item) for item in value]
+        return self.hide(value) if isinstance(value, str) else value
+
     def message(self, text: str) -> str:
         """Text fit to store: no secret, nothing that Postgres refuses, and not too long."""
         text = storable(self.hide(text))
@@ -53,4 +65,5 @@ def _spellings(secret: str) -> Iterator[str]:
     with contextlib.suppress(ValueError):
         texts.append(base64.b64decode(secret, validate=True).decode())
     for text in texts:
-        yield from (text, text.strip(), repr(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1])
+        as_json = json.dumps(text, ensure_ascii=False)[1:-1]
+        yield from (text, text.strip(), repr(text)[1:-1], json.dumps(text)[1:-1], as_json, as_json.translate(_GO_JSON))

@@ -5,15 +5,17 @@ again changes nothing, and a resource restored under its old name can use its ol
 """
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
 import orjson
 
 from controlplane import crypto
 from controlplane.db import query
-from controlplane.documents.redaction import MASK, Redactor
+from controlplane.documents.redaction import MASK, SHORTEST_HIDDEN, Redactor
 from controlplane.documents.values import Object, canonical, dig, field_path
 from controlplane.kinds.declarations import Kind, ValuePath
 from controlplane.kinds.embedded import LAST_APPLIED
@@ -23,7 +25,7 @@ from controlplane.store.installation import identity
 from controlplane.store.models import Resource, SealedValue
 
 _REFERENCE = re.compile(r"sealed:[0-9a-f]{24}")
-# A shorter secret, such as "admin", turns up in annotations by chance.
+# A shorter secret, such as "admin", turns up in other objects' annotations by chance.
 SHORTEST_COPY = 8
 
 Slot = tuple[ValuePath, Object]
@@ -41,6 +43,10 @@ def _is_annotation(path: ValuePath) -> bool:
     return path[-2:-1] == ("annotations",)
 
 
+def _scope_of(*names: str) -> str:
+    return identity().digest(list(names))
+
+
 class Vault:
     """One resource's sealed values. It works in place on a document with `metadata` and `spec`."""
 
@@ -48,7 +54,7 @@ class Vault:
         self, kind: Kind[Any, Any], cluster: str, namespace: str, name: str, redactor: Redactor | None = None
     ) -> None:
         self._kind = kind
-        self._scope = identity().digest([cluster, kind.group, kind.name, namespace, name])
+        self._scope = _scope_of(cluster, kind.group, kind.name, namespace, name)
         self._fresh: dict[str, str] = {}
         self._opened: set[ValuePath] = set()
         self._redactor = redactor or Redactor()
@@ -117,11 +123,16 @@ class Vault:
 
     def _seal(self, document: Object, opened: set[ValuePath]) -> None:
         secrets = self._learn_from(document)
+        holders = {path[:-2] for path in secrets}
+
+        def is_copy(path: ValuePath, text: str) -> bool:
+            return self._redactor.finds_in(text, SHORTEST_HIDDEN if path[:-3] in holders else SHORTEST_COPY)
+
         copies = {
             path: holder
             for path, holder in _annotation_slots(document, ())
             if path != ("metadata", "annotations", LAST_APPLIED)
-            and (path in opened or self._redactor.finds_in(holder[_key(path)], SHORTEST_COPY))
+            and (path in opened or is_copy(path, holder[_key(path)]))
         }
         for path, holder in (secrets | copies).items():
             holder[_key(path)] = self._reference(path, holder[_key(path)])
@@ -166,6 +177,21 @@ def secrets_of(resource: Resource, redactor: Redactor | None = None) -> Redactor
     return Vault(
         resource.provider.parent, resource.cluster.name, resource.namespace, resource.name, redactor
     ).recall_all()
+
+
+def secrets_of_each(resources: Collection[UUID]) -> dict[UUID, Redactor]:
+    """`secrets_of` for many at once. Any other key gives an empty redactor."""
+    rows = query(
+        """SELECT uid, cluster.name, "group", kind, namespace, resource.name FROM store_resource AS resource
+           JOIN clusters_cluster AS cluster ON cluster.id = cluster_id WHERE uid = ANY(%(ids)s)""",
+        {"ids": list(resources)},
+    )
+    owners, redactors = {_scope_of(*names): uid for uid, *names in rows}, defaultdict[UUID, Redactor](Redactor)
+    for scope, encrypted in query(
+        "SELECT scope, encrypted FROM store_sealedvalue WHERE scope = ANY(%(scopes)s)", {"scopes": list(owners)}
+    ):
+        redactors[owners[scope]].learn(crypto.decrypt(encrypted).decode())
+    return redactors
 
 
 def _annotation_slots(value: Any, path: ValuePath) -> Iterator[Slot]:

@@ -1,7 +1,7 @@
 """The one write path. REST, the admin and the engine change desired state through `Changes` alone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -18,7 +18,18 @@ from controlplane.kinds.embedded import LAST_APPLIED
 from controlplane.kinds.predicates import Facts
 from controlplane.kinds.signals import FieldError
 from controlplane.store import annotations as steering
-from controlplane.store import authorisation, contents, feed, queue, relations, representation, revisions, rows, sealing
+from controlplane.store import (
+    authorisation,
+    containment,
+    contents,
+    feed,
+    queue,
+    relations,
+    representation,
+    revisions,
+    rows,
+    sealing,
+)
 from controlplane.store.admission import Content, admit, check_annotations
 from controlplane.store.errors import AlreadyExists, Conflict, Forbidden, Invalid
 from controlplane.store.models import Operation, Resource, Revision
@@ -176,7 +187,7 @@ class Changes:
     def mark(self, resource: UUID, trigger: Trigger) -> None:
         self._due[trigger].add(resource)
 
-    def finish(self, also_lock: UUID | None = None) -> None:
+    def finish(self, also_lock: Collection[UUID] = ()) -> None:
         """Store revisions and relations, and mark work due. This locks Work rows, so lock no resource after it."""
         db.insert(Revision, self._revisions)
         recent = self.written[len(self.written) - len(self._revisions) :]
@@ -185,8 +196,8 @@ class Changes:
         if choosers := [row for row, needs in self._needs.values() if not all(need.provided for need in needs)]:
             relations.refuse_cycles(choosers, self.author.access)
         self._due[Trigger.RESOURCE] |= relations.followers(recent)
-        groups = [group for group in (*self._due.values(), {also_lock} if also_lock else set()) if group]
-        if len(groups) > 1:
+        groups = [group for group in (*self._due.values(), also_lock) if group]
+        if len(groups) > 1 or also_lock:
             queue.lock(set().union(*groups))
         for trigger, resources in self._due.items():
             queue.mark_due(resources, trigger)
@@ -212,6 +223,7 @@ class Changes:
             status=_first_status(target),
         )
         self._authorise_spec(target, content)
+        containment.require_safe_accounts(target)
         self._assign(resource, contents.without_expired_pause(content))
         if not rows.insert(resource):
             return None
@@ -261,7 +273,7 @@ class Changes:
     def _authorise_spec(self, target: Target, content: Content) -> None:
         authorisation.require_sight_of(self.author, target, content.needs or [])
         if (place := (target.cluster.pk, target.namespace, target.kind)) not in self._contained:
-            authorisation.require_containment(self.author, target)
+            containment.require_contained_pods(self.author, target)
             self._contained.add(place)
 
     def _record_needs(self, resource: Resource, content: Content) -> None:

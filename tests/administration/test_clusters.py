@@ -190,3 +190,17 @@ def test_in_cluster_credentials(harness, servers, tmp_path, monkeypatch):
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", endpoint.server.rpartition(":")[2])
     assert call_command("register_cluster", "sandbox", "--in-cluster") == f"sandbox at {endpoint.server}: Reachable."
+
+
+def test_a_name_with_a_history_is_reused_only_on_confirmation(harness, api, servers):
+    harness.apply(bundle(config_map("a")))
+    api("DELETE", f"{SANDBOX}?confirm=sandbox")
+    document = {"metadata": {"name": "sandbox"}, "spec": {"kubeconfig": config_with(servers.sandbox.endpoint)}}
+    refusal = api("POST", "/clusters", document)
+    assert (refusal.status_code, "secrets included" in refusal.text) == (409, True)
+    assert api("POST", "/clusters?confirm=sandbox", document).status_code == 201
+
+
+def test_a_password_in_the_address_is_refused(proxy):
+    with pytest.raises(ValueError, match="must be a URL"):
+        kubeconfig.check(replace(proxy.endpoint, server=proxy.endpoint.server.replace("//", "//:password@")))

@@ -5,9 +5,11 @@ from django.contrib.auth.models import Group
 from django.db import connection
 
 from controlplane.accounts.models import Token
+from reconcilers.firewall import access
 from tests.support.database import dump
 from tests.support.objects import (
     ADOPT,
+    BINDING,
     CLUSTER_BINDING,
     CONFIG_MAP,
     NAMESPACE,
@@ -17,6 +19,7 @@ from tests.support.objects import (
     config_map,
     example,
     make,
+    role_binding,
 )
 from tests.support.people import api_as, browser_as, person
 
@@ -99,19 +102,21 @@ def test_lists_counts_search_and_history_show_only_what_is_granted(harness):
     assert "<strong>2</strong> Ready" in answers[3].text
 
 
-@pytest.mark.parametrize("way_out", ["unlabelled", "privileged", "broker", "binding"])
+@pytest.mark.parametrize("way_out", ["unlabelled", "privileged", "broker", "account", "user", "group", "elsewhere"])
 def test_bundles_need_contained_pods_or_trust(harness, editor, way_out):
+    account = {"kind": "ServiceAccount", "name": "a", "namespace": harness.namespace}
+    bindings = {
+        "account": (CLUSTER_BINDING, account),
+        "user": (CLUSTER_BINDING, {"kind": "User", "name": f"system:serviceaccount:{harness.namespace}:a"}),
+        "group": (CLUSTER_BINDING, {"kind": "Group", "name": f"system:serviceaccounts:{harness.namespace}"}),
+        "elsewhere": (BINDING, account),
+    }
     if way_out == "broker":
         harness.apply(broker())
-    elif way_out == "binding":
-        role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"}
+    elif way_out in bindings:
+        (kind, subject), role = bindings[way_out], role_binding("", "view")["roleRef"]
         harness.cluster.create(
-            make(
-                CLUSTER_BINDING,
-                harness.namespace,
-                roleRef=role,
-                subjects=[{"kind": "ServiceAccount", "name": "a", "namespace": harness.namespace}],
-            )
+            make(kind, harness.namespace, {"namespace": "default"}, roleRef=role, subjects=[subject])
         )
     else:
         enforce(harness, "privileged" if way_out == "privileged" else None)
@@ -202,3 +207,32 @@ def test_saves_that_must_ask_a_hanging_cluster_give_up_and_few_wait_on_it(harnes
     with ThreadPoolExecutor(10) as pool:
         assert set(pool.map(save, range(10))) == {503}
     assert len(proxy.requests) < 10
+
+
+def test_an_account_with_wider_rights_is_not_brought_to_a_namespace_editors_pods(harness, api, editor):
+    assert apply(harness, editor, bundle()).status_code == 200
+    refusal = apply(harness, api, broker())
+    assert (refusal.status_code, "runs pods" in refusal.text) == (409, True)
+    assert apply(harness, api, broker(metadata={"namespace": "default"})).status_code == 200
+
+
+def test_the_shoots_namespace_counts_as_a_firewalls_own_in_either_order(harness, api, monkeypatch):
+    monkeypatch.setattr(access, "SHOOT_NAMESPACE", harness.namespace)
+    enforce(harness, "baseline")
+    editor, firewall = api_as(person("eve", "edit", namespace=harness.namespace)), example("firewall")[0]
+    firewall["metadata"]["namespace"] = "default"
+    stored = harness.apply(firewall)
+    assert apply(harness, editor, bundle()).status_code == 403
+    harness.act("abandon", stored)
+    assert apply(harness, editor, bundle()).status_code == 200
+    assert api("POST", "/clusters/sandbox/apply", firewall).status_code == 409
+
+
+def test_revoking_a_token_ends_those_that_were_issued_through_it(api):
+    issued, header = [], {}
+    for name in ("leaked", "child", "grandchild"):
+        issued.append(api("POST", "/tokens", {"name": name}, headers=header).json())
+        header = {"authorization": f"Bearer {issued[-1]['secret']}"}
+    api("DELETE", f"/tokens/{issued[0]['metadata']['id']}")
+    assert api("GET", "/clusters", headers=header).status_code == 401
+    assert api("GET", "/history?kind=Token&name=grandchild").json()["items"][0]["operation"] == "delete"

@@ -4,6 +4,7 @@ import threading
 import pytest
 from django.db import connection
 
+from controlplane import lifecycle
 from controlplane.store import feed
 from controlplane.store.models import Change
 from controlplane.store.writes import changes
@@ -129,3 +130,14 @@ def test_bad_json_patches(harness, api, operations, code):
     harness.apply(broker("a"))
     path = BROKERS.replace("/brokers", f"/namespaces/{harness.namespace}/brokers/a")
     assert api("PATCH", path, operations, "application/json-patch+json").status_code == code
+
+
+def test_one_user_cannot_take_every_watch(harness, api, monkeypatch):
+    monkeypatch.setattr(lifecycle, "MOST_WATCHES", 2)
+    path = f"{BROKERS}?watch=true&timeoutSeconds=1"
+    assert api_as(person("nobody"))("GET", path.replace("sandbox", "-")).status_code == 403
+    answers = [call("GET", path) for call in (api, api, api_as(person("vic", "view")))]
+    assert [answer.status_code for answer in answers] == [200, 429, 200]
+    for answer in answers[::2]:
+        list(answer.streaming_content)
+    assert watched(api, "") == []

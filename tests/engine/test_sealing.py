@@ -6,8 +6,19 @@ from django.conf import settings
 from django.core.management import call_command
 
 from controlplane.store.models import Revision
+from reconcilers import ObjectType
 from tests.support.database import dump
-from tests.support.objects import SECRET, bundle, config_map, encoded, make, refused_fields, secret
+from tests.support.objects import (
+    SECRET,
+    bundle,
+    cluster_bundle,
+    config_map,
+    definition,
+    encoded,
+    make,
+    refused_fields,
+    secret,
+)
 
 MARKER = "marker-that-must-not-leak"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -133,3 +144,29 @@ def test_an_earlier_value_stays_secret_in_annotations_and_reasons(harness):
     )
     harness.act("pause", resource, f"{MARKER} leaked")
     assert not leaks()
+
+
+@pytest.mark.parametrize(
+    ("value", "copy"), [("p&ss<word>-123", r"p\u0026ss\u003cword\u003e-123"), ("hunter2", "hunter2")]
+)
+def test_a_secrets_own_annotation_is_sealed_however_it_spells_the_value(harness, value, copy):
+    saved = harness.apply(
+        bundle(secret("s", {"annotations": {"original": f'{{"password":"{copy}"}}'}}, password=value))
+    )
+    assert saved["spec"]["objects"][0]["metadata"]["annotations"]["original"].startswith("sealed:")
+
+
+def test_a_child_that_quotes_a_secret_even_an_old_one_does_not_leak_it(harness):
+    group = f"{harness.namespace}.example"
+    gadget = ObjectType(f"{group}/v1", "Gadget")
+    harness.cluster.install_definition(definition(group))
+    for password in (MARKER, "the-next-one"):
+        objects = secret("s", password=password), make(gadget, "g")
+        app = harness.until_ready(harness.apply(cluster_bundle(*objects, namespace=harness.namespace)))
+    condition = {"type": "Ready", "status": "False", "message": f"cannot connect with {MARKER}"}
+    harness.cluster.patch(gadget, "g", {"status": {"conditions": [condition]}})
+    harness.until(lambda: "cannot connect with [redacted]" in harness.condition(app)["message"])
+    assert not leaks(json.dumps(harness.children(app)))
+    harness.act("reconcile", app)
+    harness.run_pass(app)
+    assert not leaks(json.dumps(harness.children(app)))

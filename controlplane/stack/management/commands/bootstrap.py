@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from controlplane.accounts.models import Token
 from controlplane.administration import tokens
+from controlplane.clusters.models import Cluster
 from controlplane.commands import ConfiguredCommand
 from controlplane.stack.home import Home
 from controlplane.store.revisions import OPERATOR
@@ -30,7 +31,10 @@ class Command(ConfiguredCommand):
         token = Token.find(home.read("token").strip())
         if token is None or token.expires_at < timezone.now() + timedelta(days=90):
             home.write("token", tokens.issue(OPERATOR, user, tokens.TokenSpec(name="controlplane up", days=366))[1])
-        call_command("register_cluster", options["cluster"], f"--kubeconfig={options['kubeconfig']}")
+        name = options["cluster"]
+        # A removed entry comes back, since `up` has no other cluster to offer.
+        confirm = [] if Cluster.objects.filter(name=name).exists() else [f"--confirm={name}"]
+        call_command("register_cluster", name, f"--kubeconfig={options['kubeconfig']}", *confirm)
 
     def _admin(self, home: Home) -> User:
         user = User.objects.filter(username="admin").first()
