@@ -161,10 +161,11 @@ def test_pause_adopt_resume_compare_abandon_and_restore(browser, harness):
     harness.cluster.create(config_map("a", key="theirs"))
     resource = harness.apply(bundle(config_map("a", key="ours")))
     harness.settle()
+    past_the_calendar = submit(browser, page_of(resource, "pause/"), reason="looking", until="9999-12-31T23:59-12:00")
+    assert "must be a time with its zone" in past_the_calendar.text
     submit(browser, page_of(resource, "pause/"), reason="looking", until="2099-01-01T10:00")
-    assert (
-        harness.get(resource)["metadata"]["annotations"]["controlplane.internal/paused-until"] == "2099-01-01T10:00:00Z"
-    )
+    annotations = harness.get(resource)["metadata"]["annotations"]
+    assert annotations["controlplane.internal/paused-until"] == "2099-01-01T10:00:00+00:00"
     assert "<del>theirs</del>" in browser.get(page_of(resource, "adopt/")).text
     for action in ("adopt/", "resume/", "reconcile/"):
         assert submit(browser, page_of(resource, action)).status_code == 302
