@@ -41,7 +41,7 @@ class Injector:
             "flush Redis": self._flush_redis,
             "restart Redis": partial(self._kill, "redis"),
             "restart Postgres": partial(self._kill, "postgres"),
-            "restart the API server": partial(self._kill, "kube-apiserver"),
+            "restart the API server": self._restart_the_api_server,
             "stall requests": partial(self._for_a_while, self._stall),
             "stall watches": self._silence_watches,
             "lose answers": self._lose_answers,
@@ -59,6 +59,12 @@ class Injector:
                 process.kill()
                 return True
         return False
+
+    def _restart_the_api_server(self) -> bool:
+        """Left running, the controller manager backs off for up to a minute, and the run would measure that."""
+        if is_killed := self._kill("kube-apiserver"):
+            self._lab.signal("kube-controller-manager", signal.SIGKILL)
+        return is_killed
 
     def _freeze_a_worker(self) -> bool:
         """In the middle of a pass, which another worker then overtakes with a newer spec."""
