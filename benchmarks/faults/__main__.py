@@ -70,13 +70,16 @@ def _inject(lab: Lab, faults: dict[str, Callable[[], bool]], count: int, chance:
 
 
 def _settle(lab: Lab, checker: Checker) -> list[str]:
-    started, problems, slowest = time.monotonic(), ["the servers did not come back"], []
+    started, problems = time.monotonic(), ["the servers did not come back"]
+    slowest: list[str] = []
     while problems and time.monotonic() < started + GIVE_UP_SECONDS:
         time.sleep(0.5)
         lab.stack.supervisor.restart_dead()
         with suppress(ClusterError, psycopg.OperationalError):
-            slowest, problems = problems, checker.unsettled()
-    print(f"Last to settle: {'; '.join(slowest)[:600]}")
+            problems = checker.unsettled()
+            slowest = problems or slowest
+    if slowest:
+        print(f"Last to settle: {'; '.join(slowest)[:600]}")
     return problems
 
 
