@@ -19,6 +19,7 @@ from tests.support.objects import (
     config_map,
     container_of,
     job,
+    last_acting,
     make,
     role_binding,
     secret,
@@ -276,7 +277,7 @@ def test_a_field_that_we_set_to_nothing_is_healed_too(harness, object_type, mani
     before = harness.cluster.get(object_type, "x")["spec"]
     assert harness.cluster.patch(object_type, "x", {"spec": tampering})["spec"] != before
     harness.until(lambda: harness.cluster.get(object_type, "x")["spec"] == before)
-    assert harness.runs(app)[-1]["actions"][0]["drift"]["managers"] == ["someone-else"]
+    assert last_acting(harness.runs(app))["actions"][0]["drift"]["managers"] == ["someone-else"]
 
 
 def test_a_blank_that_a_controller_fills_in_is_left_to_it(harness):

@@ -11,7 +11,16 @@ from controlplane.store.models import Work
 from controlplane.store.revisions import Author
 from controlplane.store.writes import changes
 from reconcilers import Step
-from tests.support.objects import CLAIM, CLUSTER_BINDING, CONFIG_MAP, NAMESPACE, actions_of, config_map, make
+from tests.support.objects import (
+    CLAIM,
+    CLUSTER_BINDING,
+    CONFIG_MAP,
+    NAMESPACE,
+    actions_of,
+    config_map,
+    last_acting,
+    make,
+)
 from tests.support.widgets import widget, widget_provider
 
 ADOPT = "controlplane.internal/adopt"
@@ -161,7 +170,7 @@ def test_what_is_no_longer_rendered_is_pruned(harness, widgets):
     ready = harness.until_ready(harness.apply(widget(config_map("a"), config_map("b"))))
     harness.until_ready(harness.apply(widget(config_map("a"))))
     assert harness.cluster.get(CONFIG_MAP, "b") is None
-    assert actions_of(harness.runs(ready)[-1:]) == [("deleted", "ConfigMap", "b")]
+    assert actions_of([last_acting(harness.runs(ready))]) == [("deleted", "ConfigMap", "b")]
 
 
 @pytest.mark.parametrize("trouble", ["raises", "gated", "refused"])

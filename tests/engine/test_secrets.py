@@ -5,7 +5,7 @@ import pytest
 
 from controlplane.db import query
 from reconcilers import Owns, Step
-from tests.support.objects import CONFIG_MAP, SECRET, config_map, make
+from tests.support.objects import CONFIG_MAP, SECRET, config_map, drift_in, make
 from tests.support.widgets import widget, widget_provider
 
 MARKER = "sesame-4711-marker"
@@ -28,8 +28,8 @@ def test_secret_data_and_credentials_are_stored_nowhere(harness, proxy, caplog):
     harness.install(widget_provider(Step("only", render=lambda parent: secret)))
     ready = harness.until_ready(harness.apply(widget()))
     harness.cluster.patch(SECRET, "login", {"data": {"password": encoded("tampered-value")}})
-    harness.until(lambda: len(harness.runs(ready)) == 2)
-    assert harness.runs(ready)[-1]["actions"][0]["drift"]["fields"] == ["data.password"]
+    [action] = harness.until(lambda: drift_in(harness.runs(ready)))
+    assert action["drift"]["fields"] == ["data.password"]
     assert harness.cluster.get(SECRET, "login")["data"] == {"password": encoded(MARKER)}
     assert_nowhere(caplog, MARKER, "tampered-value", proxy.endpoint.credentials.token)
 

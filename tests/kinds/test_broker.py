@@ -14,6 +14,8 @@ from tests.support.objects import (
     SERVICE,
     broker,
     container_of,
+    drift_in,
+    last_acting,
     make,
 )
 
@@ -92,7 +94,7 @@ def test_the_publisher_waits_for_every_dispatcher(harness):
 
     harness.cluster.start_pods([second])
     harness.until(lambda: harness.cluster.get(DEPLOYMENT, "orders-publisher"))
-    assert harness.runs(created)[-1]["triggers"] == ["child"]
+    assert last_acting(harness.runs(created))["triggers"] == ["child"]
 
 
 def test_the_workloads_are_as_specified(harness):
@@ -126,7 +128,7 @@ def test_the_workloads_are_as_specified(harness):
 def test_a_deleted_service_is_restored(harness, converged):
     harness.cluster.delete(SERVICE, "orders-dispatcher")
     harness.until(lambda: harness.cluster.get(SERVICE, "orders-dispatcher"))
-    [action] = harness.runs(converged)[-1]["actions"]
+    [action] = last_acting(harness.runs(converged))["actions"]
     assert (action["action"], action["drift"]) == ("healed", {"deleted": True})
 
 
@@ -139,9 +141,7 @@ def edit_container(harness, **fields):
 
 def test_an_edited_image_is_restored_and_the_editor_named(harness, converged):
     edit_container(harness, image="other:1")
-    [action] = harness.until(
-        lambda: [one for run in harness.runs(converged) for one in run["actions"] if "drift" in one]
-    )
+    [action] = harness.until(lambda: drift_in(harness.runs(converged)))
     assert action["drift"] == {
         "fields": ["spec.template.spec.containers[name=dispatcher].image"],
         "managers": ["someone-else"],
@@ -161,9 +161,7 @@ def test_an_edited_image_is_restored_and_the_editor_named(harness, converged):
 def test_an_edited_service_is_restored(harness, converged, edit):
     before = harness.cluster.get(SERVICE, "orders-dispatcher")
     harness.cluster.patch(SERVICE, "orders-dispatcher", {"spec": edit})
-    [action] = harness.until(
-        lambda: [one for run in harness.runs(converged) for one in run["actions"] if "drift" in one]
-    )
+    [action] = harness.until(lambda: drift_in(harness.runs(converged)))
     after = harness.cluster.get(SERVICE, "orders-dispatcher")
     assert (after["spec"], after["metadata"]["uid"]) == (before["spec"], before["metadata"]["uid"])
     assert action["drift"]["managers"] == ["someone-else"]
@@ -172,7 +170,7 @@ def test_an_edited_service_is_restored(harness, converged, edit):
 def test_a_swapped_probe_is_restored_and_an_addition_stays(harness, converged):
     extra = [{"name": "DEBUG", "value": "1"}]
     edit_container(harness, livenessProbe={"exec": {"command": ["true"]}}, env=extra)
-    harness.until(lambda: harness.runs(converged)[-1]["actions"])
+    harness.until(lambda: drift_in(harness.runs(converged)))
     container = container_of(harness.cluster.get(DEPLOYMENT, "orders-dispatcher"))
     assert container["livenessProbe"] == container["readinessProbe"]
     assert container["env"] == extra

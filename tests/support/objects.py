@@ -55,6 +55,15 @@ def actions_of(runs):
     return [(action["action"], action["kind"], action["name"]) for run in runs for action in run["actions"]]
 
 
+def last_acting(runs):
+    """The latest run that did something: a child's status may wake a later one that finds nothing to do."""
+    return next(run for run in reversed(runs) if run["actions"])
+
+
+def drift_in(runs):
+    return [action for run in runs for action in run["actions"] if "drift" in action]
+
+
 def encoded(text):
     return base64.b64encode(text.encode()).decode()
 
