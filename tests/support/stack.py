@@ -21,7 +21,7 @@ _REPLACES_A_PART = (
     "CONTROLPLANE_URL",
     "CONTROLPLANE_CA_FILE",
 )
-# CI also points these tests at an installed wheel.
+# CI points these tests at an installed wheel.
 COMMAND = [os.environ.get("CONTROLPLANE_TEST_PYTHON", sys.executable), "-P", "-m", "controlplane"]
 
 
