@@ -6,6 +6,11 @@ from reconcilers.testing.proxy import Proxy
 from tests.support.stack import RunningStack
 
 
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that no process is left with one after the others are done."""
+    items.sort(key=lambda item: item.path.parent.name != "stack")
+
+
 @pytest.fixture
 def proxy(servers):
     with Proxy(servers.sandbox.endpoint) as running:
