@@ -12,7 +12,7 @@ import pytest
 from controlplane.documents.limits import MAX_BODY_BYTES
 from controlplane.stack import tools
 from reconcilers.testing import eventually
-from tests.support.objects import actions_of, broker, container_of
+from tests.support.objects import actions_of, broker, container_of, drift_in
 from tests.support.stack import is_running
 
 BROKERS = "/clusters/sandbox/apis/knative.stream-stack.tanx/v1/namespaces/default/brokers"
@@ -65,9 +65,7 @@ def test_a_brokers_life(stack):
     ]
 
     stack.kubectl("set", "image", "deployment/life-publisher", "publisher=other:1")
-    healed = eventually(
-        lambda: [a for r in stack.call("GET", f"{path}/runs")["items"] for a in r["actions"] if "drift" in a]
-    )
+    healed = eventually(lambda: drift_in(stack.call("GET", f"{path}/runs")["items"]))
     assert healed[0]["drift"]["managers"] == ["kubectl-set"]
 
     stack.call("PATCH", path, json={"spec": {"publisher": {"image": "publisher:broken"}}})
