@@ -11,7 +11,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from controlplane.accounts.models import Role
-from controlplane.dashboard import erasure
 from controlplane.dashboard.pages import (
     access_of,
     author_of,
@@ -151,8 +150,6 @@ _RESTORE = Action(
 
 
 def act(request: HttpRequest, uid: UUID, name: str) -> HttpResponse:
-    if name == "erase":
-        return erasure.erase(request, uid)
     resource = resource_or_404(request, uid)
     own = resource.provider.actions if resource.provider else []
     known = {

@@ -14,7 +14,7 @@ from django.urls import URLPattern, URLResolver, path
 
 from controlplane.accounts import browsers
 from controlplane.accounts.models import Role
-from controlplane.dashboard import accounts, actions, clusters, editor, history, home, listing, resource
+from controlplane.dashboard import accounts, actions, clusters, editor, erasure, history, home, listing, resource
 from controlplane.dashboard.pages import access_of, page, user_of
 from controlplane.store.errors import Refusal
 
@@ -28,6 +28,7 @@ PAGES: dict[str, tuple[str, View]] = {
     "edit": ("resources/<uuid:uid>/edit/", editor.edit),
     "compare": ("resources/<uuid:uid>/compare/", history.compare),
     "restore": ("resources/<uuid:uid>/restore/", actions.restore),
+    "erase": ("resources/<uuid:uid>/erase/", erasure.erase),
     "act": ("resources/<uuid:uid>/<slug:name>/", actions.act),
     "history": ("history/", history.show),
     "clusters": ("clusters/", clusters.show_all),
