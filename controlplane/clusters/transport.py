@@ -67,7 +67,6 @@ def _warnings(response: urllib3.BaseHTTPResponse) -> list[str]:
 class Transport:
     def __init__(self, endpoint: Endpoint, label: str = "") -> None:
         configuration = Configuration(host=endpoint.server)
-        configuration.retries = False
         configuration.keep_alive = True
         configuration.connection_pool_maxsize = 32
         configuration.tls_server_name = endpoint.tls_server_name or None
