@@ -69,8 +69,8 @@ class LiveWriter(Writer):
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
         self.trusts_observed = not lease.is_deep
-        # After a failure we look first, so that a standing conflict costs no write.
-        self.creates_blindly = not lease.failures
+        # After a failure we look first, so that a standing conflict costs no write. A resync hardly ever creates.
+        self.creates_blindly = not (lease.failures or lease.is_resync)
 
     def admit(self, other: Cluster) -> None:
         if other.paused:

@@ -71,6 +71,11 @@ class Lease:
         """Whether the pass reads the cluster itself rather than what was last seen."""
         return Trigger.REQUEST in self.triggers or Trigger.DEEP_RESYNC in self.triggers
 
+    @property
+    def is_resync(self) -> bool:
+        """Whether only time has brought the pass, which then usually finds nothing to do."""
+        return list(self.triggers) == [Trigger.RESYNC]
+
     def hold(self) -> list[str]:
         """Renew the lease and lock its row. Returns the triggers that came since the claim."""
         rows = query(

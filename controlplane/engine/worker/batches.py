@@ -30,6 +30,8 @@ T = TypeVar("T")
 BATCH_SECONDS = 0.4
 # Nothing goes ahead of edits anyway, and a backlog of them is stored more cheaply in larger batches.
 EDIT_BATCH_SECONDS = 2.0
+# The share of a core from which more threads would only contend for the interpreter.
+SATURATED = 0.7
 
 stopping = threading.Event()
 
@@ -57,12 +59,17 @@ def _drain(cluster_id: int, runner: Runner, first_batch: int) -> None:
     try:
         wakeups.received("reconcile", cluster_id)
         batch = _claim(cluster_id, first_batch, runner.cluster.turn())
-        if batch and leases.has_work(cluster_id, runner.cluster.turn()):
+        # For resyncs, each sweep adds one more lane, which stays only if there is CPU for it.
+        needs_help = not all(lease.is_resync for lease in batch) or len(runner.cluster.in_lane) < lanes.COMPUTING_LANES
+        if batch and needs_help and leases.has_work(cluster_id, runner.cluster.turn()):
             wakeups.wake_reconcilers(cluster_id)
         while batch:
-            started = time.monotonic()
+            started, cpu = time.monotonic(), time.process_time()
             done = run_batch(cluster_id, batch, runner)
+            is_saturated = time.process_time() - cpu > SATURATED * (time.monotonic() - started)
             if stopping.is_set() or not runner.take_lane():
+                break
+            if is_saturated and all(lease.is_resync for lease in batch) and runner.leave_if_spare():
                 break
             # As many as fit the time, going by the last batch.
             fitting = int(0.7 * done * _seconds_for(batch) / (time.monotonic() - started))

@@ -16,6 +16,8 @@ from controlplane.queue.flows import Turn
 from controlplane.queue.leases import Lease
 
 LANES = 8
+# Where passes only compute, one thread does that while the other waits for the database.
+COMPUTING_LANES = 2
 # A pass's time slice, and how much of it one hook or object may take.
 SLICE_SECONDS = 5.0
 WAIT_SECONDS = 1.0
@@ -91,6 +93,12 @@ class Runner:
             for runners in (self.cluster.in_lane, self.cluster.aside, _overdue):
                 runners.discard(self)
             _changed.notify_all()
+
+    def leave_if_spare(self) -> bool:
+        with _changed:
+            if is_spare := len(self.cluster.in_lane) > COMPUTING_LANES:
+                self.leave()
+            return is_spare
 
     def write_off(self) -> None:
         """Its pass has lost the lease, and may never return."""
