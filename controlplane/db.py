@@ -1,5 +1,6 @@
 """Helpers over Django's database layer. The paths that run for every resource use them in place of the ORM."""
 
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -32,14 +33,21 @@ class JsonField(models.JSONField):
         return f"coalesce(octet_length({column}::text), 0)::bigint"
 
 
-def _connection() -> BaseDatabaseWrapper:
-    """This thread's. Django's `connection` looks it up again for every attribute, which adds up in a pass."""
-    return connections[DEFAULT_DB_ALIAS]
+class _ThisThread(threading.local):
+    """Django looks its connection up again for every attribute, which adds up in a pass."""
+
+    def __init__(self) -> None:
+        self.connection: BaseDatabaseWrapper = connections[DEFAULT_DB_ALIAS]
+
+
+@cache
+def _this_thread() -> _ThisThread:
+    return _ThisThread()
 
 
 def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[Any, ...]]:
     """On Django's connection and in its transaction, but as a prepared statement."""
-    connection = _connection()
+    connection = _this_thread().connection
     connection.ensure_connection()
     connection.validate_no_broken_transaction()
     with connection.wrap_database_errors:
@@ -130,7 +138,7 @@ def values_of(instance: models.Model, columns: Iterable[str]) -> dict[str, Any]:
 
 def release_connection() -> None:
     """Hand this thread's connection back to the pool before waiting on something else."""
-    connection = _connection()
+    connection = _this_thread().connection
     if connection.connection is not None and not connection.in_atomic_block:
         connection.close()
 

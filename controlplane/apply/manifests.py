@@ -80,12 +80,13 @@ def prepare(intent: Apply, ref: ObjectRef, provider: AnyProvider, owner_labels: 
     rendered = {key: value for key, value in intent.manifest.items() if key != "status" and value is not None} | {
         "metadata": metadata
     }
-    manifest = quirks.normalised(ref.type, _as_kubectl_sends(rendered))
+    sendable = _as_kubectl_sends(rendered)
+    manifest = quirks.normalised(ref.type, sendable)
     ignore = [quirks.as_normalised(ref.type, path) for path in intent.ignore]
     ignore += quirks.filled_in_by_the_cluster(ref.type, manifest)
     # Inventories hold digests of the manifest as rendered. One of what we send would have objects applied anew
     # whenever we learn to send something better.
-    content = digest(quirks.normalised(ref.type, rendered))
+    content = digest(manifest if sendable is rendered else quirks.normalised(ref.type, rendered))
     paths = controlled.fields_in(ref, manifest)
     for path in paths:
         manifest = merge_patch(manifest, nested(path, None))

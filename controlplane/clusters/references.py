@@ -17,7 +17,7 @@ class ObjectType:
 
     @property
     def group_kind(self) -> tuple[str, str]:
-        return self.group, self.kind
+        return self.api_version.rpartition("/")[0], self.kind
 
     def __str__(self) -> str:
         return f"{self.kind} ({self.api_version})"
@@ -40,7 +40,7 @@ class ObjectRef:
     @property
     def key(self) -> tuple[str, ...]:
         """One object has one key, whichever version it is read in."""
-        return (self.cluster, *self.type.group_kind, self.namespace, self.name)
+        return self.cluster, self.type.api_version.rpartition("/")[0], self.type.kind, self.namespace, self.name
 
     def __str__(self) -> str:
         where = f" in cluster {self.cluster}" if self.cluster else ""

@@ -93,6 +93,11 @@ class InventoryItem(ClusterKind):
         return ObjectRef(self.type, self.namespace, self.name, self.remote)
 
     @property
+    def key(self) -> tuple[str, ...]:
+        """That of its `ref`, without building one."""
+        return self.remote, self.group, self.kind, self.namespace, self.name
+
+    @property
     def applied(self) -> Applied:
         digests = self.applied_manifest, self.applied_fingerprint, self.applied_fields, self.applied_entries
         return Applied(*digests, self.autoscaled)

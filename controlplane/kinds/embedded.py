@@ -47,9 +47,10 @@ def _secrets_in_list(field: str, spec: Object) -> Iterator[ValuePath]:
 def secrets_within(manifest: Any) -> list[ValuePath]:
     """The values of every Secret and the sensitive ones of our own kinds, at any depth."""
     # Every pass asks this of every object, and walking a large one takes far longer than serialising it.
-    kinds = {kind.decode() for kind in _KIND_IN_JSON.findall(orjson.dumps(manifest))}
-    may_hold_any = any(kind.lower() in ("secret", "secretlist") or installed().by_name(kind) for kind in kinds)
-    return list(dict.fromkeys(_secrets_under(manifest, ()))) if may_hold_any else []
+    for kind in _KIND_IN_JSON.findall(orjson.dumps(manifest)):
+        if kind.lower() in (b"secret", b"secretlist") or installed().by_name(kind.decode()):
+            return list(dict.fromkeys(_secrets_under(manifest, ())))
+    return []
 
 
 def _secrets_under(value: Any, path: ValuePath, kind: str = "") -> list[ValuePath]:

@@ -14,7 +14,7 @@ _DEPLOYING = {
 def idle_hook(manifest: Object) -> str | None:
     """The annotation that makes this a hook for some other moment than an install or an upgrade, such as a test."""
     annotations = dig(manifest, "metadata", "annotations")
-    for key, deploying in _DEPLOYING.items():
+    for key, deploying in _DEPLOYING.items() if annotations else ():
         value = dig(annotations, key)
         if isinstance(value, str) and deploying.isdisjoint(event.strip().lower() for event in value.split(",")):
             return f"{key}: {value}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Generic
 
 from controlplane.clusters.references import ObjectRef, ObjectType
@@ -90,8 +91,15 @@ class Provider(Generic[SpecT, StatusT]):
             yield from step.walk()
 
     def owned(self, object_type: ObjectType) -> Owns | None:
-        declared = (owns for owns in self.owns if owns.group_kind == object_type.group_kind)
-        return next(declared, ANYTHING if ANYTHING in self.owns else None)
+        return self._owned.get(object_type.group_kind) or self._owned_otherwise
+
+    @cached_property
+    def _owned(self) -> dict[tuple[str, str], Owns]:
+        return {owns.group_kind: owns for owns in reversed(self.owns)}
+
+    @cached_property
+    def _owned_otherwise(self) -> Owns | None:
+        return ANYTHING if ANYTHING in self.owns else None
 
     def watched(self, object_type: ObjectType) -> Watches | None:
         return next((watch for watch in self.watches if watch.group_kind == object_type.group_kind), None)

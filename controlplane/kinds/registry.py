@@ -19,6 +19,7 @@ AnyStep = Step[Any, Any]
 class Registry:
     def __init__(self) -> None:
         self._providers: dict[tuple[str, str], AnyProvider] = {}
+        self._by_name: dict[str, AnyProvider] = {}
         self.failures: list[str] = []
         # Of the packages that provide kinds, ours among them.
         self.versions = ""
@@ -28,16 +29,16 @@ class Registry:
         # People name a kind without its group, as in a bundle's dependsOn.
         if self.by_name(kind.name) or self.by_plural(kind.group, kind.plural):
             raise ValueError(f"a kind named {kind.name} or {kind.plural} is already provided")
-        self._providers[kind.group, kind.name] = provider
+        self._providers[kind.group, kind.name] = self._by_name[kind.name] = provider
 
     def remove(self, provider: AnyProvider) -> None:
-        del self._providers[provider.parent.group, provider.parent.name]
+        del self._providers[provider.parent.group, provider.parent.name], self._by_name[provider.parent.name]
 
     def get(self, group: str, kind: str) -> AnyProvider | None:
         return self._providers.get((group, kind))
 
     def by_name(self, kind: str) -> AnyProvider | None:
-        return next((provider for provider in self.all() if provider.parent.name == kind), None)
+        return self._by_name.get(kind)
 
     def by_plural(self, group: str, plural: str) -> AnyProvider | None:
         return next((p for p in self.all() if (p.parent.group, p.parent.plural) == (group, plural)), None)

@@ -92,11 +92,11 @@ class Inventory:
         self._owner = owner
         self._writer = writer
         self._coverage = coverage
-        self._items = {item.ref.key: item for item in items}
+        self._items = {item.key: item for item in items}
         self._reserved: dict[Key, InventoryItem] = {}
         self._fates: dict[Key, Fate] = {}
         self._fenced_at = 0.0
-        self._stored = {key: _values(item) for key, item in self._items.items()}
+        self._stored = {key: vars(item).copy() for key, item in self._items.items()}
 
     def items(self) -> list[InventoryItem]:
         """In the order in which they were claimed."""
@@ -133,11 +133,11 @@ class Inventory:
         if stored is None:
             for ref in refs:
                 self.refuse_if_rivals(cluster, ref)
-        self._reserved |= {item.ref.key: item for item in (items if stored is None else stored)}
+        self._reserved |= {item.key: item for item in (items if stored is None else stored)}
         self._fenced_at = time.monotonic()
 
     def _insert(self, lease: Lease, items: Sequence[InventoryItem]) -> list[InventoryItem]:
-        by_name = {item.ref.key[1:]: item for item in items}
+        by_name = {item.key[1:]: item for item in items}
         rows = [db.values_of(item, _NEW_COLUMNS) for item in by_name.values()]
         inserted = []
         for key, *name in lease.run_if_permitted(_RESERVE, {"rows": db.as_json(rows)}):
@@ -154,7 +154,7 @@ class Inventory:
             self._fenced_at = time.monotonic()
         for _ in range(3):
             if item := self._reserved.pop(ref.key, None):
-                self._items[ref.key], self._stored[ref.key] = item, _values(item)
+                self._items[ref.key], self._stored[ref.key] = item, vars(item).copy()
                 return item
             self.reserve(cluster, [ref], claim)
             if ref.key not in self._reserved:
@@ -165,7 +165,7 @@ class Inventory:
         """Forget the old uid, so that after a crash the new object is known by its labels."""
         self._writer.for_real(lambda lease: lease.run_if_permitted(_FORGET_UID, {"id": item.pk}), otherwise=None)
         item.uid, item.observed = "", None
-        self._stored[item.ref.key] |= {"uid": "", "standing": "stale"}
+        self._stored[item.key] |= {"uid": "", "standing": "stale"}
 
     def withdraw_creation(self, item: InventoryItem, former_uid: str | None) -> None:
         """The server refused, so a namesake that carries our labels is not of our making."""
@@ -181,9 +181,9 @@ class Inventory:
                 InventoryItem.objects.filter(pk=item.pk, owner=self._owner).delete()
 
         self._writer.for_real(delete, otherwise=None)
-        del self._items[item.ref.key]
+        del self._items[item.key]
         if fate:
-            self._fates[item.ref.key] = fate
+            self._fates[item.key] = fate
 
     def transfer(self, item: InventoryItem, taker: Resource) -> bool:
         """False if the taker has gone meanwhile."""
@@ -198,8 +198,8 @@ class Inventory:
             return is_there
 
         if is_done := self._writer.for_real(update, otherwise=True):
-            del self._items[item.ref.key]
-            self._fates[item.ref.key] = "left"
+            del self._items[item.key]
+            self._fates[item.key] = "left"
         return is_done
 
     def assign(self, item: InventoryItem, step: str, scope: str, criteria: Object) -> None:
@@ -228,7 +228,7 @@ class Inventory:
     def changed(self) -> list[InventoryItem]:
         for item in self._items.values():
             _update_standing(item)
-        return [item for key, item in self._items.items() if _values(item) != self._stored[key]]
+        return [item for key, item in self._items.items() if vars(item) != self._stored[key]]
 
 
 def _update_standing(item: InventoryItem) -> None:

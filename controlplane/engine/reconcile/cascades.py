@@ -100,7 +100,7 @@ def _wanted(session: Session, ref: ObjectRef, contents: Sequence[Object]) -> dic
     columns = ("group", "kind", "namespace", "name", "owner__kind", "owner__name")
     others = items.exclude(owner=session.resource.pk).values_list(*columns)
     return {row[:4]: " ".join(row[4:]) for row in others} | {
-        item.ref.key[1:]: "this resource" for item in session.inventory.items() if item.remote == ref.cluster
+        item.key[1:]: "this resource" for item in session.inventory.items() if item.remote == ref.cluster
     }
 
 

@@ -19,16 +19,14 @@ from controlplane.store.models import Resource
 
 def hand_over(session: Session, items: Sequence[InventoryItem]) -> list[InventoryItem]:
     """Returns those that no other resource waits for."""
-    movable = {
-        item.ref.key[1:]: item for item in items if item.applied_manifest and not (item.remote or item.is_stored)
-    }
+    movable = {item.key[1:]: item for item in items if item.applied_manifest and not (item.remote or item.is_stored)}
     for taker in transfers.possible_takers(session.resource, list(movable.values())) if movable else []:
         with suppress(ValidationError, Stall, Withheld):
             session.writer.permit("is yet to be handed over")
             for item in _wanted_and_writable(session, taker, movable):
                 if session.inventory.transfer(item, taker):
                     session.record(Change(item.ref, ChangeAction.MOVED, step=item.step, taker=str(taker)))
-                    del movable[item.ref.key[1:]]
+                    del movable[item.key[1:]]
     return [item for item in items if session.inventory.get(item.ref)]
 
 

@@ -14,18 +14,21 @@ from controlplane.store.models import Resource
 def named_by(intent: Apply, owner: Resource) -> ObjectRef:
     """Before the cluster has said whether the kind has namespaces."""
     manifest = intent.manifest
-    parts = manifest.get("apiVersion"), manifest.get("kind"), name_of(manifest)
-    if not all(isinstance(part, str) and part for part in parts):
+    api_version, kind, name = manifest.get("apiVersion"), manifest.get("kind"), name_of(manifest)
+    if not (isinstance(api_version, str) and isinstance(kind, str) and isinstance(name, str)) or "" in (
+        api_version,
+        kind,
+        name,
+    ):
         raise Stall("it rendered an object without apiVersion, kind or metadata.name")
     namespace = manifest["metadata"].get("namespace") or owner.namespace
-    if not all(
-        isinstance(part, str) and len(part) <= LONGEST_NAME and part.isprintable() for part in (*parts, namespace)
-    ):
+    parts = api_version, kind, name, namespace
+    if not (isinstance(namespace, str) and max(map(len, parts)) <= LONGEST_NAME and "".join(parts).isprintable()):
         raise Stall(
             f"it rendered an object whose kind, namespace or name is not text of up to {LONGEST_NAME} characters"
         )
     cluster = "" if intent.cluster == owner.cluster.name else intent.cluster
-    return ObjectRef(ObjectType(manifest["apiVersion"], manifest["kind"]), namespace, str(parts[2]), cluster)
+    return ObjectRef(ObjectType(api_version, kind), namespace, name, cluster)
 
 
 def place(ref: ObjectRef, namespaced: bool, owner: Resource, provider: AnyProvider) -> ObjectRef:

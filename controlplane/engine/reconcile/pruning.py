@@ -46,7 +46,7 @@ class Pruner:
         self._idle_hooks = idle_hooks
 
     def unhandled(self) -> list[InventoryItem]:
-        return [item for item in self._session.inventory.items() if item.ref.key not in self._handled]
+        return [item for item in self._session.inventory.items() if item.key not in self._handled]
 
     def prunable(self, holds: Holds) -> list[InventoryItem]:
         """It also forgets those that are never pruned and have gone by themselves."""
@@ -64,7 +64,7 @@ class Pruner:
             if session.writer.waits:
                 return over_the_limit
             session.record(Note(over_the_limit.message))
-        going = {item.ref.key for item in items}
+        going = {item.key for item in items}
         lagging = [str(one.ref) for one in session.inventory.items() if _has_old_pods(one) and one.ref.key not in going]
         held = [item for item in items if holds.apply_to(item.scope) or (lagging and item.kind in _USED_BY_PODS)]
         until = (
@@ -76,10 +76,10 @@ class Pruner:
             Outcome.WAITING, "Progressing", f"{until}, this is not pruned: {listing(list(map(str, held)))}"
         )
         if session.writer.waits:
-            going -= {item.ref.key for item in held}
+            going -= {item.key for item in held}
         elif held and (holds.was_unready or not holds.unready_scopes):
             session.record(Note(waiting.message))
-        blocked = self._remove([item for item in items if item.ref.key in going], "it is no longer wanted")
+        blocked = self._remove([item for item in items if item.key in going], "it is no longer wanted")
         return blocked or (waiting if held else None)
 
     def remove_all(self) -> Result | None:
@@ -90,7 +90,7 @@ class Pruner:
         session = self._session
         if session.provider.declares:
             declared = transfers.declared_by(session.provider, session.context)
-            hand_over(session, [item for item in self.unhandled() if item.ref.key[1:] not in declared])
+            hand_over(session, [item for item in self.unhandled() if item.key[1:] not in declared])
 
     def survey(self) -> None:
         """Show their drift."""
@@ -112,7 +112,7 @@ class Pruner:
 
     def _is_pruned(self, item: InventoryItem) -> bool:
         owns = self._session.provider.owned(item.type)
-        return (owns is None or owns.pruned) and item.ref.key not in self._idle_hooks
+        return (owns is None or owns.pruned) and item.key not in self._idle_hooks
 
     def _remove(self, items: Sequence[InventoryItem], why: str) -> Result | None:
         """The newest first."""

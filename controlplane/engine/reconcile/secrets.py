@@ -45,7 +45,9 @@ class Secrets:
         """Learn, and return, the secret values of an object that was read or rendered."""
         names = manifest.get("kind"), dig(manifest, "metadata", "namespace"), dig(manifest, "metadata", "name")
         self.redactor.spare([name for name in names if isinstance(name, str)])
-        values = list(texts_in(_values_in(self._provider, manifest)))
+        if not (found := _values_in(self._provider, manifest)):
+            return []
+        values = list(texts_in(found))
         self.redactor.learn(values)
         self._in_use.update(values)
         return values
