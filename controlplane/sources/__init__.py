@@ -1,0 +1,1 @@
+"""From a repository to objects: fetching and rendering, with no database."""
