@@ -65,6 +65,7 @@ INSTALLED_APPS = [
     "controlplane.accounts",
     "controlplane.clusters",
     "controlplane.store",
+    "controlplane.repositories",
     "controlplane.engine",
     "controlplane.administration",
     "controlplane.stack",

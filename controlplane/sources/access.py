@@ -14,6 +14,8 @@ class Access:
     known_hosts: str = ""
     certificate_authority: str = ""
     age_key: str = field(default="", repr=False)
+    # Why a repository that covers the URL was passed over: a sentence to add to a failure.
+    withheld: str = ""
 
 
 # Asked for every URL, those of redirects and dependencies too. Raises SourceError for one that is denied.

@@ -1,0 +1,61 @@
+"""Which registered repository a bundle gets for a URL."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+
+from controlplane.repositories.locations import locate
+from controlplane.repositories.models import Repository
+from controlplane.sources.access import Access, AccessFor
+from controlplane.sources.errors import Reason, SourceError
+
+# A registry is reached over HTTPS.
+_OPEN_SCHEMES = ("https", "oci")
+
+
+def access_for(cluster: str, namespace: str) -> AccessFor:
+    """Loads the repositories now, so the result needs no database. A ClusterBundle's namespace is ""."""
+    return access_among(Repository.objects.all(), lambda repository: repository.admits(cluster, namespace))
+
+
+def access_among(repositories: Iterable[Repository], admits: Callable[[Repository], bool]) -> AccessFor:
+    ranked = sorted(repositories, key=_rank)
+    opened = cache(_access_of)
+
+    def find(url: str) -> Access:
+        try:
+            location = locate(url)
+        except ValueError as error:
+            raise SourceError(Reason.NOT_ALLOWED, f"A source's URL {error}.") from None
+        covering = [repository for repository in ranked if repository.prefix.covers(location)]
+        chosen = next(filter(admits, covering), None)
+        withheld = ""
+        if covering and chosen is not covering[0]:
+            withheld = f"The repository {covering[0]} covers this URL, but does not admit this cluster and namespace."
+        if chosen:
+            return opened(chosen, withheld)
+        if location.scheme in _OPEN_SCHEMES:
+            return Access(withheld=withheld)
+        why = withheld or "A superuser can register it as a repository."
+        raise SourceError(Reason.NOT_ALLOWED, f"{url.partition('?')[0][:300]} is not HTTPS. {why}")
+
+    return find
+
+
+def _rank(repository: Repository) -> tuple[int, bool, bool, bool, str]:
+    """The longest prefix first, and of equal ones the narrowest."""
+    prefix = repository.prefix
+    return -len(prefix.segments), not prefix.user, not repository.namespaces, not repository.clusters, repository.name
+
+
+def _access_of(repository: Repository, withheld: str) -> Access:
+    secrets = repository.secrets
+    return Access(
+        repository=repository.name,
+        username=repository.username,
+        password=secrets.password,
+        ssh_key=secrets.ssh_key,
+        known_hosts=repository.known_hosts,
+        certificate_authority=repository.certificate_authority,
+        age_key=secrets.age_key,
+        withheld=withheld,
+    )
