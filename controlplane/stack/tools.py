@@ -1,14 +1,11 @@
 """The servers' programs, installed once from conda-forge into a cache that all stacks share."""
 
-import fcntl
-import hashlib
 import os
 import platform
-import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from controlplane.conda.installing import InstallError, installed
 from controlplane.stack.accounts import others_can_enter, postgres_account
 from controlplane.stack.errors import StackError
 
@@ -38,32 +35,11 @@ def cache_directory() -> Path:
 def programs(packages: Sequence[str]) -> Path:
     """The folder that holds the packages' programs."""
     cache = cache_directory().absolute()
-    digest = hashlib.sha256(" ".join(packages).encode()).hexdigest()[:8]
-    prefix = cache / f"{packages[0].split()[0]}-{digest}"
-    finished = prefix / "installed"
-    if finished.exists():
-        return prefix / "bin"
 
-    umask = os.umask(0o022)
+    def announce(names: str) -> None:
+        print(f"Installing {names} into {cache} (first run only) ...", flush=True)
+
     try:
-        cache.mkdir(parents=True, exist_ok=True)
-        with (cache / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not finished.exists():
-                _install(packages, prefix)
-                finished.touch()
-    except OSError as error:
-        raise StackError(f"Cannot write to the cache {cache}: {error.strerror}. Set XDG_CACHE_HOME.") from None
-    finally:
-        os.umask(umask)
-    return prefix / "bin"
-
-
-def _install(packages: Sequence[str], prefix: Path) -> None:
-    names = ", ".join(package.split()[0] for package in packages)
-    print(f"Installing {names} into {prefix.parent} (first run only) ...", flush=True)
-    # In a process of its own: the installer's threads would make later forks unsafe.
-    command = [sys.executable, "-P", "-m", "controlplane.stack.download", str(prefix), *packages]
-    result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
-    if result.returncode:
-        raise StackError(f"Cannot install {names}. {result.stdout.strip()}")
+        return installed(packages, cache, announce)
+    except InstallError as error:
+        raise StackError(error) from None

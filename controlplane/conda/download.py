@@ -1,4 +1,4 @@
-"""`python -m controlplane.stack.download PREFIX PACKAGE...`. On failure it prints what to do about it."""
+"""`python -m controlplane.conda.download PREFIX PACKAGE...`. On failure it prints what to do about it."""
 
 import asyncio
 import os

@@ -1,0 +1,1 @@
+"""Installs programs from conda-forge, for `controlplane up` and for tests."""
