@@ -45,6 +45,14 @@ PASS_DEADLINE_SECONDS: float = env.float("CONTROLPLANE_PASS_DEADLINE_SECONDS", d
 # The server is asked to end each watch this soon, so longer silence means a dead connection.
 WATCH_SECONDS: int = env.int("CONTROLPLANE_WATCH_SECONDS", default=15)
 
+_USER_CACHE = env.str("XDG_CACHE_HOME", default="") or "~/.cache"
+# What was fetched for sources, and scratch folders.
+CACHE_DIR: str = env.str("CONTROLPLANE_CACHE_DIR", default="") or f"{_USER_CACHE}/controlplane/sources"
+# Where the programs that sources need are installed on first need. Without it they come from PATH.
+PROGRAMS_DIR: str = env.str("CONTROLPLANE_PROGRAMS_DIR", default="")
+ALLOW_UNCONFINED: bool = env.bool("CONTROLPLANE_ALLOW_UNCONFINED", default=False)
+PROGRAM_MEMORY_MIB: int = env.int("CONTROLPLANE_PROGRAM_MEMORY_MIB", default=1024)
+
 DATABASES: dict[str, dict[str, Any]] = {}
 if env.str("DATABASE_URL", default=""):
     DATABASES["default"] = env.db_url("DATABASE_URL") | {"ENGINE": "controlplane.postgres"}

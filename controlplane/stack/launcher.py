@@ -11,7 +11,7 @@ from pathlib import Path
 from controlplane.clusters.endpoint import Credentials, Endpoint
 from controlplane.clusters.kubeconfig import KubeconfigError, kubeconfig_for, read_kubeconfig
 from controlplane.documents.writing import to_yaml
-from controlplane.stack import certificates, sandbox, storage
+from controlplane.stack import certificates, sandbox, storage, tools
 from controlplane.stack.errors import StackError
 from controlplane.stack.home import LOOPBACK, Home, is_free
 from controlplane.stack.supervisor import Service, Supervisor
@@ -44,6 +44,9 @@ class Stack:
             "CONTROLPLANE_CA_FILE": str(self._serving.authority),
             "CONTROLPLANE_SECRET_KEY": self.home.secret("django"),
             "CONTROLPLANE_ENCRYPTION_KEYS": self.home.secret("encryption"),
+            "CONTROLPLANE_CACHE_DIR": str(self.home.path / "cache"),
+            "CONTROLPLANE_PROGRAMS_DIR": str(tools.cache_directory().absolute()),
+            "CONTROLPLANE_ALLOW_UNCONFINED": str(sys.platform != "linux"),
         }
         self.settings = {name: self._environment.get(name, value) for name, value in defaults.items()}
 

@@ -1,0 +1,1 @@
+"""Finds git, helm, kustomize and sops, and runs them confined."""
