@@ -28,14 +28,16 @@ def access_among(repositories: Iterable[Repository], admits: Callable[[Repositor
             raise SourceError(Reason.NOT_ALLOWED, f"A source's URL {error}.") from None
         covering = [repository for repository in ranked if repository.prefix.covers(location)]
         chosen = next(filter(admits, covering), None)
-        withheld = ""
+        passed_over = ""
         if covering and chosen is not covering[0]:
-            withheld = f"The repository {covering[0]} covers this URL, but does not admit this cluster and namespace."
+            passed_over = (
+                f"The repository {covering[0]} covers this URL, but does not admit this cluster and namespace."
+            )
         if chosen:
-            return opened(chosen, withheld)
+            return opened(chosen, passed_over)
         if location.scheme in _OPEN_SCHEMES:
-            return Access(withheld=withheld)
-        why = withheld or "A superuser can register it as a repository."
+            return Access(passed_over=passed_over)
+        why = passed_over or "A superuser can register it as a repository."
         raise SourceError(Reason.NOT_ALLOWED, f"{url.partition('?')[0][:300]} is not HTTPS. {why}")
 
     return find
@@ -47,7 +49,7 @@ def _rank(repository: Repository) -> tuple[int, bool, bool, bool, str]:
     return -len(prefix.segments), not prefix.user, not repository.namespaces, not repository.clusters, repository.name
 
 
-def _access_of(repository: Repository, withheld: str) -> Access:
+def _access_of(repository: Repository, passed_over: str) -> Access:
     secrets = repository.secrets
     return Access(
         repository=repository.name,
@@ -57,5 +59,5 @@ def _access_of(repository: Repository, withheld: str) -> Access:
         known_hosts=repository.known_hosts,
         certificate_authority=repository.certificate_authority,
         age_key=secrets.age_key,
-        withheld=withheld,
+        passed_over=passed_over,
     )

@@ -15,7 +15,7 @@ class Access:
     certificate_authority: str = ""
     age_key: str = field(default="", repr=False)
     # Why a repository that covers the URL was passed over: a sentence to add to a failure.
-    withheld: str = ""
+    passed_over: str = ""
 
 
 # Asked for every URL, those of redirects and dependencies too. Raises SourceError for one that is denied.
