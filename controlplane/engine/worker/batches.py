@@ -12,9 +12,9 @@ import structlog
 from django.db import InterfaceError, OperationalError
 
 from controlplane import db
+from controlplane.engine.jobs import run_job
 from controlplane.engine.worker import lanes, loading, slow_passes, storing
 from controlplane.engine.worker.completions import Completion
-from controlplane.engine.worker.jobs import run_job
 from controlplane.engine.worker.lanes import Runner
 from controlplane.engine.worker.passes import Pass
 from controlplane.queue import leases, wakeups

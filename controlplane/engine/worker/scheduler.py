@@ -11,9 +11,9 @@ from django.conf import settings
 from controlplane.celery_app import PERIODS, WORKER_THREADS
 from controlplane.engine.inventory import orphans
 from controlplane.engine.inventory.coverage import watched_children
+from controlplane.engine.jobs import run_job
 from controlplane.engine.watching import polling, upkeep
 from controlplane.engine.worker import batches, lanes, plugins, slow_passes
-from controlplane.engine.worker.jobs import run_job
 from controlplane.history import retention
 from controlplane.monitoring import cluster_probes
 from controlplane.queue import leases, resyncs
