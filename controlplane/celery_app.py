@@ -1,11 +1,14 @@
 """The Celery application. Its messages are only wake-ups: Postgres records what is owed."""
 
+from collections.abc import Sequence
+
 from celery import Celery
 from django.conf import settings
 
 from controlplane import redis_url
 
 RECONCILE_QUEUE = "reconcile"
+SOURCES_QUEUE = "sources"
 WATCH_QUEUE = "watch"
 # Threads start on demand, and mostly wait for the probes of clusters. Passes have threads of their own.
 WORKER_THREADS = 256
@@ -32,7 +35,7 @@ app.conf.update(
 )
 
 
-def run_worker(queue: str, threads: int) -> None:
+def run_worker(queues: Sequence[str], threads: int) -> None:
     """On the threads pool: the work waits on sockets, and forking would triple the memory."""
-    options = [f"--queues={queue}", "--pool=threads", f"--concurrency={threads}"]
+    options = [f"--queues={','.join(queues)}", "--pool=threads", f"--concurrency={threads}"]
     app.start(["--quiet", "worker", *options, "--without-gossip", "--without-mingle", "--without-heartbeat"])

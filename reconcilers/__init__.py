@@ -37,6 +37,7 @@ from controlplane.kinds.schema import (
     NoStatus,
 )
 from controlplane.kinds.signals import FieldError, Stall, Wait
+from controlplane.kinds.source import Source, SourceStatus, secret_values_in
 
 __all__ = [
     "ANYTHING",
@@ -73,6 +74,8 @@ __all__ = [
     "Predicate",
     "Provider",
     "Simulator",
+    "Source",
+    "SourceStatus",
     "Stall",
     "Step",
     "UnknownKind",
@@ -94,6 +97,7 @@ __all__ = [
     "now",
     "scale_target",
     "seconds_in",
+    "secret_values_in",
     "secrets_among",
     "timestamp",
 ]

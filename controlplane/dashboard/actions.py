@@ -23,7 +23,7 @@ from controlplane.dashboard.pages import (
 from controlplane.documents.values import Object
 from controlplane.engine.models import InventoryItem
 from controlplane.engine.plan import plans
-from controlplane.store import authorisation, representation
+from controlplane.store import authorisation, origins, representation
 from controlplane.store.annotations import ADOPT
 from controlplane.store.errors import NotFound, Refusal
 from controlplane.store.models import Resource
@@ -227,5 +227,5 @@ def _rollback_diff(request: HttpRequest, subjects: Mapping[Target, Resource | No
     if not (resource and old):
         return []
     # Whole manifests, since the kind tells which values are secret.
-    now = representation.manifest(resource)
-    return diff_between(now, now | {"spec": old.content["spec"]})
+    now = representation.content(resource)
+    return diff_between(now, now | {"spec": origins.with_its_render(old).content["spec"]})

@@ -19,7 +19,7 @@ SHORTEST_HIDDEN = SHORTEST_WHOLE
 _GO_JSON = {ord(character): f"\\u{ord(character):04x}" for character in "&<>"}
 _WORD = re.compile(r"""[^\s/"'(),;\[\]]+""")
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9+/=_.:@-]*")
-_NAMING_KEYS = {"apiVersion", "kind", "namespace", "name", "image"}
+NAMING_KEYS = {"apiVersion", "kind", "namespace", "name", "image"}
 
 
 class SecretSet:
@@ -180,7 +180,7 @@ def names_in(
     for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
         if isinstance(item, dict | list) and (*path, key) not in secret:
             yield from names_in(item, secret, (*path, key))
-        elif key in _NAMING_KEYS and isinstance(item, str) and (*path, key) not in secret:
+        elif key in NAMING_KEYS and isinstance(item, str) and (*path, key) not in secret:
             yield item
 
 

@@ -13,6 +13,7 @@ from controlplane.engine.reconcile.change_sets import subject_of
 from controlplane.store import paging
 from controlplane.store.annotations import parse_time
 from controlplane.store.models import Record, Resource, Revision
+from controlplane.store.origins import Origin
 
 Entry = Revision | Run | Event
 # Where an entry stands in the timeline: its time, its kind of entry and its id.
@@ -66,7 +67,8 @@ def _subject(record: Record) -> Object:
 def _revision_fields(revision: Revision) -> Object:
     fields = ("operation", "generation", "author", "channel", "message", "diff", "content")
     erased = {"erased": {"by": revision.erased_by, "time": _time(revision.erased_at)}} if revision.erased_at else {}
-    return {"revision": revision.number} | {field: getattr(revision, field) for field in fields} | erased
+    source = {"source": origin.shown.to_document()} if (origin := Origin.of(revision)) and origin.is_current else {}
+    return {"revision": revision.number} | {field: getattr(revision, field) for field in fields} | source | erased
 
 
 def _run_fields(run: Run) -> Object:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Generic
 
 from controlplane.clusters.references import ObjectType
 from controlplane.documents.values import Object
 from controlplane.kinds.context import SpecT, StatusT
 from controlplane.kinds.predicates import Predicate, any_change
+from controlplane.kinds.source import Source
 
 ValuePath = tuple[str | int, ...]
 
@@ -49,6 +51,11 @@ class Kind(Generic[SpecT, StatusT]):
     @property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}"
+
+    @cached_property
+    def takes_source(self) -> bool:
+        field = self.spec.model_fields.get("source")
+        return self.takes_manifests and field is not None and field.annotation == Source | None
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ class Trigger(StrEnum):
     CHILD = "child"
     WATCHED = "watched"
     RESOURCE = "resource"
+    SOURCE = "source"
     PROVIDER = "provider"
     CLUSTER = "cluster"
     RESYNC = "resync"
@@ -40,7 +41,7 @@ class Trigger(StrEnum):
             return -1
         if self in (Trigger.EDIT, Trigger.DELETE, Trigger.PAUSE, Trigger.REQUEST, Trigger.TRANSFER):
             return 0
-        return 1 if self in (Trigger.CHILD, Trigger.WATCHED, Trigger.RESOURCE, Trigger.TIMER) else 2
+        return 1 if self in (Trigger.CHILD, Trigger.WATCHED, Trigger.RESOURCE, Trigger.SOURCE, Trigger.TIMER) else 2
 
 
 # Work that is due keeps its place in line. A mark overrides a timer, and with it the timer's priority.

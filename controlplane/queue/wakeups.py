@@ -10,7 +10,7 @@ from typing import Any
 import redis
 import structlog
 
-from controlplane.celery_app import RECONCILE_QUEUE, WATCH_QUEUE, app
+from controlplane.celery_app import RECONCILE_QUEUE, SOURCES_QUEUE, WATCH_QUEUE, app
 
 log = structlog.get_logger(__name__)
 
@@ -85,3 +85,7 @@ def wake_prober(cluster_id: int) -> None:
 
 def wake_watchers() -> None:
     _send(WATCH_QUEUE, "claim_watches")
+
+
+def wake_pollers() -> None:
+    _send(SOURCES_QUEUE, "poll_sources")

@@ -1,7 +1,7 @@
 """Defaults and validation: from a document as sent to the content that is stored."""
 
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,8 +21,10 @@ from controlplane.kinds.registry import AnyProvider, installed
 from controlplane.kinds.schema import DnsLabel, DnsSubdomain, LabelKey, Labels, Model
 from controlplane.kinds.signals import FieldError, Stall
 from controlplane.store import annotations as steering
+from controlplane.store import origins
 from controlplane.store.errors import Invalid, Refusal, Unavailable
 from controlplane.store.models import Resource
+from controlplane.store.origins import Origin
 from controlplane.store.sealing import Vault
 from controlplane.store.targets import Target
 from controlplane.store.validation import overlaps, parse
@@ -70,9 +72,19 @@ class Content:
     spec: Object
     # None leaves the stored ones as they are.
     needs: list[Needs] | None = None
+    origin: Origin | None = None
 
     def as_bytes(self) -> bytes:
         return canonical([self.labels, self.annotations, self.finalizers, self.spec])
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Of a document whose objects came from its source, now or in an earlier revision."""
+
+    origin: Origin | None
+    # What the render learnt to be secret. None for objects that are sealed already.
+    secrets: Collection[str] | None = None
 
 
 def _reader(cluster: Cluster) -> Callable[[ObjectRef], Object | None]:
@@ -105,7 +117,7 @@ def parent_of(resource: Resource, provider: AnyProvider, redactor: Redactor | No
     )
 
 
-def admit(target: Target, document: Object, stored: Resource | None) -> Content:
+def admit(target: Target, document: Object, stored: Resource | None, provenance: Provenance | None = None) -> Content:
     """Raises Invalid with every bad field."""
     provider = target.provider
     envelope, causes = parse(Envelope, document)
@@ -117,7 +129,11 @@ def admit(target: Target, document: Object, stored: Resource | None) -> Content:
     sent_spec = {} if document.get("spec") is None else clone(document["spec"])
     if stored:
         sent_spec = _with_generated_fields(provider, sent_spec, stored.spec)
+    if provenance is None:
+        provenance = Provenance(Origin.of(stored) if stored else None)
+        causes += _keep_rendered_objects(provider, sent_spec, stored)
     redactor = Redactor()
+    redactor.learn(list(provenance.secrets or ()))
     vault = Vault(provider.parent, target.cluster.name, target.namespace, target.name, redactor)
     if stored:
         vault.recall_all()
@@ -140,12 +156,23 @@ def admit(target: Target, document: Object, stored: Resource | None) -> Content:
         raise Invalid(f'{target.kind} "{details["name"]}"', causes, details)
 
     sealed: Object = {"metadata": {"annotations": draft.annotations}, "spec": draft.spec.to_document()}
-    vault.close(sealed)
+    vault.close(sealed, provenance.secrets)
     finalizers = _finalizers(provider, metadata.finalizers, stored)
     if stored and stored.deleted_at and canonical(document.get("spec")) == canonical(stored.spec):
         # Its spec may not change any more, not even by sealing what was stored in the clear.
         sealed["spec"] = stored.spec
-    return Content(draft.labels, draft.annotations, finalizers, sealed["spec"], needs)
+    origin = origins.after_edit(provider.parent, sealed["spec"], provenance.origin)
+    return Content(draft.labels, draft.annotations, finalizers, sealed["spec"], needs, origin)
+
+
+def _keep_rendered_objects(provider: AnyProvider, spec: Any, stored: Resource | None) -> list[FieldError]:
+    """They stay in force until the source has given new ones."""
+    if not origins.is_sourced(provider.parent, spec):
+        return []
+    sent, spec["objects"] = spec.get("objects"), clone(stored.spec.get("objects", [])) if stored else []
+    if sent and canonical(sent) != canonical(spec["objects"]):
+        return [FieldError("spec.objects", "cannot be given beside spec.source, from which the objects come")]
+    return []
 
 
 @contextmanager

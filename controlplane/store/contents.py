@@ -7,19 +7,22 @@ from controlplane.kinds.embedded import LAST_APPLIED
 from controlplane.kinds.signals import FieldError
 from controlplane.store import annotations as steering
 from controlplane.store import revisions
-from controlplane.store.admission import Content, admit
+from controlplane.store.admission import Content, Provenance, admit
 from controlplane.store.errors import Invalid
 from controlplane.store.models import Resource
+from controlplane.store.origins import Origin
 from controlplane.store.preconditions import Preconditions
 from controlplane.store.targets import Target
 
 
 def stored(resource: Resource) -> Content:
-    return Content(resource.labels, resource.annotations, resource.finalizers, resource.spec)
+    return Content(
+        resource.labels, resource.annotations, resource.finalizers, resource.spec, origin=Origin.of(resource)
+    )
 
 
-def replacement(target: Target, resource: Resource, document: Object) -> Content:
-    content = without_expired_pause(target, resource, admit(target, target.addressed(document), resource))
+def replacement(target: Target, resource: Resource, document: Object, provenance: Provenance | None = None) -> Content:
+    content = without_expired_pause(target, resource, admit(target, target.addressed(document), resource, provenance))
     if steering.PAUSED in content.annotations:
         return content
     return replace(content, annotations=content.annotations | steering.pause_annotations(resource.annotations))

@@ -2,7 +2,7 @@ import uuid
 from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
-from django.contrib.postgres.indexes import GinIndex
+from django.contrib.postgres.indexes import GinIndex, HashIndex
 from django.db import models
 from django.db.models.functions import Now
 
@@ -75,6 +75,8 @@ class Resource(models.Model):
     is_provided = models.BooleanField(default=False, db_default=False)
     # Of a resource with many children: what a pass over only some of them needs to know of the rest.
     last_pass = JsonField(null=True)
+    # Of one with a source: an `origins.Origin`.
+    origin = JsonField(null=True)
 
     generation = models.PositiveBigIntegerField(default=1)
     revision = models.PositiveBigIntegerField(default=0)
@@ -237,6 +239,7 @@ class Record(models.Model):
 class Operation(models.TextChoices):
     CREATE = "create"
     UPDATE = "update"
+    RENDER = "render"
     ROLLBACK = "rollback"
     RESTORE = "restore"
     PAUSE = "pause"
@@ -258,6 +261,7 @@ class Revision(Record):
     )
     # From the revision before it, so that a timeline need not load any content.
     diff = JsonField(default=list)
+    origin = JsonField(null=True)
     author = models.TextField()
     channel = models.TextField()
     message = models.TextField(blank=True)
@@ -309,6 +313,28 @@ class Work(models.Model):
 
     def __str__(self) -> str:
         return f"work for {self.resource_id}"
+
+
+class Subscription(models.Model):
+    """When a resource's source is next looked at. Only `controlplane.queue.subscriptions` uses it."""
+
+    resource = models.OneToOneField(Resource, models.CASCADE, primary_key=True, related_name="+")
+    # A Git URL and ref, or a chart repository.
+    address = models.TextField()
+    urls = ArrayField(models.TextField())
+    seconds = models.FloatField()
+    due_at = models.DateTimeField(null=True)
+    seen = models.TextField()
+    failures = models.PositiveIntegerField()
+    lease = models.UUIDField(null=True)
+    lease_until = models.DateTimeField(null=True)
+
+    class Meta:
+        # An address may be too long for a B-tree.
+        indexes = [HashIndex(fields=["address"], name="subscriptions_by_address")]
+
+    def __str__(self) -> str:
+        return self.address
 
 
 SPEC = Resource._meta.get_field("spec")

@@ -2,10 +2,19 @@
 
 from controlplane.documents.values import Object, timestamp
 from controlplane.store.models import Resource, State
+from controlplane.store.origins import is_sourced
 
 
 def manifest(resource: Resource, with_spec: bool = True) -> Object:
-    """What a person decides: the part that a revision keeps."""
+    """What a person decides."""
+    whole, provider = content(resource, with_spec), resource.provider
+    if provider and is_sourced(provider.parent, whole["spec"]):
+        whole["spec"] = {key: value for key, value in whole["spec"].items() if key != "objects"}
+    return whole
+
+
+def content(resource: Resource, with_spec: bool = True) -> Object:
+    """What a revision keeps: the manifest, with the objects that its source gave."""
     metadata = {
         "name": resource.name,
         "namespace": resource.namespace,

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from controlplane.accounts.access import EVERYWHERE, SUPERUSER, Access
 from controlplane.documents.values import Object, canonical, differences, dig, storable
 from controlplane.store import annotations as steering
-from controlplane.store import representation, sealing
+from controlplane.store import origins, representation, sealing
 from controlplane.store.errors import Conflict, NotFound
 from controlplane.store.models import Operation, Record, Resource, Revision
 from controlplane.store.targets import Target
@@ -40,13 +40,14 @@ def diff_between(before: Object, after: Object) -> list[Object]:
 
 
 def row_for(resource: Resource, operation: Operation, author: Author, message: str, before: Object | None) -> Object:
-    content = representation.manifest(resource)
+    content, origin = representation.content(resource), origins.Origin.of(resource)
     return Record.about(resource) | {
         "number": resource.revision,
         "operation": operation.value,
         "generation": resource.generation,
         "content": content,
         "diff": diff_between(before, content) if before else [],
+        "origin": origin and origin.for_history(),
         "author": author.name,
         "channel": author.channel,
         "message": storable(
@@ -85,8 +86,8 @@ def has_had(resource: Resource, annotations: dict[str, str]) -> bool:
     return holding.order_by("-number").values("pk").first() is not None
 
 
-def revived(target: Target, number: int | None, uid: UUID | None = None) -> tuple[int, Object]:
-    """An old revision's manifest, by default the last, without what was meant for its moment only."""
+def revived(target: Target, number: int | None, uid: UUID | None = None) -> Revision:
+    """An old revision, by default the last, without what was meant for its moment only."""
     candidates = of_latest_namesake(target, uid)
     revision = (candidates if number is None else candidates.filter(number=number)).first()
     if revision is None:
@@ -98,7 +99,7 @@ def revived(target: Target, number: int | None, uid: UUID | None = None) -> tupl
     annotations = steering.without_pause(metadata.get("annotations", {}))
     metadata["annotations"] = {key: value for key, value in annotations.items() if key not in passing}
     metadata.pop("finalizers", None)
-    return revision.number, revision.content
+    return origins.with_its_render(revision)
 
 
 def change_cause(sent: Object, annotations: dict[str, str], stored: Resource | None) -> str:

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from controlplane import db
 from controlplane.store.models import Resource, State
+from controlplane.store.origins import SOURCE_READY
 from controlplane.store.targets import Target
 
 _COLUMNS = [field.attname for field in Resource._meta.concrete_fields]
@@ -26,6 +27,8 @@ def state_of(resource: Resource) -> State:
     if resource.condition("Stalled").get("status") == "True":
         return State.STALLED
     if resource.condition("Reconciling").get("reason") == "Retrying":
+        return State.FAILING
+    if resource.condition(SOURCE_READY).get("status") == "False":
         return State.FAILING
     return {"True": State.READY, "False": State.RECONCILING}.get(ready.get("status", ""), State.UNKNOWN)
 

@@ -9,7 +9,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
+from operator import getitem
+from typing import Any, cast
 from uuid import UUID
 
 import orjson
@@ -23,7 +25,7 @@ from controlplane.kinds.embedded import LAST_APPLIED, Slot, sensitive_paths, slo
 from controlplane.kinds.registry import installed
 from controlplane.kinds.signals import FieldError
 from controlplane.store import annotations as steering
-from controlplane.store import known_secrets, rendered_secrets
+from controlplane.store import known_secrets, quoting, rendered_secrets
 from controlplane.store.installation import identity
 from controlplane.store.models import Resource, SealedValue
 
@@ -34,6 +36,10 @@ SHORTEST_COPY = 8
 
 def _is_reference(value: Any) -> bool:
     return isinstance(value, str) and _REFERENCE.fullmatch(value) is not None
+
+
+def _may_be_sealed(text: str) -> bool:
+    return "sealed:" in text
 
 
 def _key(path: ValuePath) -> str:
@@ -58,6 +64,7 @@ class Vault:
         self._scope = scope_of(cluster, kind.group, kind.name, namespace, name)
         self._fresh: dict[str, Any] = {}
         self._opened: set[ValuePath] = set()
+        self._quotes: set[ValuePath] = set()
         self._redactor = redactor or Redactor()
 
     def recall_all(self) -> None:
@@ -79,7 +86,9 @@ class Vault:
         slots = dict([*self._sensitive_slots(document), *_annotation_slots(document, ())])
         references = {path: holder[_key(path)] for path, holder in slots.items()}
         references = {path: value for path, value in references.items() if _is_reference(value)}
-        values = known_secrets.read(self._scope, references.values())
+        quotes = self._possible_quotes(document, slots)
+        values = known_secrets.read(self._scope, [*references.values(), *quotes])
+        self._open_quotes(quotes, values)
         refused = []
         for path, reference in references.items():
             if reference not in values:
@@ -97,11 +106,28 @@ class Vault:
         self._opened = set(references)
         return refused
 
-    def close(self, document: Object) -> None:
-        """Seal a document that `open` has seen. Needs the write path's transaction."""
+    def close(self, document: Object, rendered_with: Collection[str] | None = None) -> None:
+        """Seal a document that `open` has seen. Needs the write path's transaction.
+
+        `rendered_with` is for objects fresh from a source: the secret values that went into them.
+        """
         if not self._kind.sensitive:
             return
+        given = Redactor()
+        given.learn([*(rendered_with or ()), dig(document, "spec", "source", "helm", "secretValues")])
+        secrets = dict(self._sensitive_slots(document)) if rendered_with is not None else {}
         self._seal_with_its_copy(document)
+
+        def is_quote(text: str) -> bool:
+            return given.finds_in(text, SHORTEST_HIDDEN) or self._redactor.finds_in(text, SHORTEST_COPY)
+
+        if rendered_with is not None and self._redactor.knows_any:
+            texts = ((path, holder[path[-1]]) for path, holder in quoting.strings_where(is_quote, document))
+            # A user name that is also the application's name is no secret.
+            self._quotes |= {
+                path for path, text in texts if path not in secrets and self._redactor.hide_whole(text) != text
+            }
+        self._seal_quotes(document)
         if not self._fresh:
             return
         stored = set(SealedValue.objects.filter(pk__in=self._fresh).values_list("pk", flat=True))
@@ -111,6 +137,31 @@ class Vault:
             if reference not in stored
         ]
         SealedValue.objects.bulk_create(rows, ignore_conflicts=True)
+
+    def _possible_quotes(self, document: Object, others: Collection[ValuePath]) -> dict[str, list[quoting.Place]]:
+        found = defaultdict(list)
+        for path, holder in quoting.strings_where(_may_be_sealed, document) if self._kind.takes_source else ():
+            if path not in others and _is_reference(holder[path[-1]]):
+                found[holder[path[-1]]].append((path, holder))
+        return found
+
+    def _open_quotes(self, quotes: dict[str, list[quoting.Place]], values: Object) -> None:
+        """Any other reference stays text there, so that a Secret's value cannot be led into a ConfigMap."""
+        for reference, places in quotes.items():
+            if reference in values and reference == self._quote_reference(values[reference]):
+                self._redactor.learn(values[reference])
+                for path, holder in places:
+                    holder[path[-1]] = values[reference]
+                    self._quotes.add(path)
+
+    def _seal_quotes(self, document: Object) -> None:
+        for path in self._quotes:
+            holder = reduce(getitem, path[:-1], cast(Any, document))
+            self._fresh[reference := self._quote_reference(holder[path[-1]])] = holder[path[-1]]
+            holder[path[-1]] = reference
+
+    def _quote_reference(self, text: str) -> str:
+        return f"sealed:{identity().digest([self._scope, 'quote', text])}"
 
     def _seal_with_its_copy(self, document: Object) -> None:
         self._seal(document, self._opened)

@@ -17,7 +17,7 @@ from controlplane.kinds.declarations import Needs
 from controlplane.kinds.embedded import LAST_APPLIED
 from controlplane.kinds.predicates import Facts
 from controlplane.kinds.signals import FieldError
-from controlplane.queue import marking
+from controlplane.queue import marking, subscriptions
 from controlplane.queue.marking import Trigger
 from controlplane.store import annotations as steering
 from controlplane.store import (
@@ -31,9 +31,10 @@ from controlplane.store import (
     rows,
     sealing,
 )
-from controlplane.store.admission import Content, admit, check_annotations
+from controlplane.store.admission import Content, Provenance, admit, check_annotations
 from controlplane.store.errors import AlreadyExists, Conflict, Forbidden, Invalid
 from controlplane.store.models import Operation, Resource, Revision
+from controlplane.store.origins import Origin, after_rollback
 from controlplane.store.preconditions import UNCONDITIONAL, Preconditions
 from controlplane.store.revisions import ENGINE, Author, change_cause
 from controlplane.store.targets import Target
@@ -67,6 +68,7 @@ class Changes:
         # Stored together when the batch finishes.
         self._revisions: list[Object] = []
         self._needs: dict[UUID, tuple[Resource, list[Needs]]] = {}
+        self._sources: dict[UUID, Object | None] = {}
         self._contained: set[tuple[int, str, str]] = set()
         self._abandoned: list[Resource] = []
 
@@ -118,18 +120,27 @@ class Changes:
     def rollback(self, target: Target, number: int) -> Saved:
         """Back to a revision's spec, labels and annotations. Pause, `adopt` and finalizers stay as they are."""
         resource = self.lock(target)
-        _, document = revisions.revived(target, number)
+        revision = revisions.revived(target, number)
+        document = revision.content
         if steering.ADOPT in resource.annotations:
             document["metadata"]["annotations"][steering.ADOPT] = resource.annotations[steering.ADOPT]
-        content = contents.replacement(target, resource, document)
+        content = contents.replacement(target, resource, document, Provenance(after_rollback(resource, revision)))
         return self._save(resource, content, f"Rolled back to revision {number}", Operation.ROLLBACK)
 
     def restore(self, target: Target, number: int | None = None, uid: UUID | None = None) -> Saved:
         """Create a deleted resource again from its history, by default as it was last."""
         authorisation.require(self.author, Role.EDIT, target)
-        number, document = revisions.revived(target, number, uid)
-        message = f"Restored from revision {number}"
-        return self._insert(target, document, Operation.RESTORE, message) or _refuse_existing(target)
+        revision = revisions.revived(target, number, uid)
+        message, provenance = f"Restored from revision {revision.number}", Provenance(Origin.of(revision))
+        saved = self._insert(target, revision.content, Operation.RESTORE, message, provenance)
+        return saved or _refuse_existing(target)
+
+    def render(self, resource: Resource, objects: list[Object], provenance: Provenance, message: str) -> Saved:
+        """Save what the source of a locked resource gave."""
+        document = representation.manifest(resource)
+        document["spec"] = document["spec"] | {"objects": objects}
+        content = admit(Target.of(resource), document, resource, provenance)
+        return self._save(resource, content, message, Operation.RENDER)
 
     def pause(self, target: Target, reason: str = "", until: str | None = None) -> Saved:
         resource = self.lock(target)
@@ -150,8 +161,9 @@ class Changes:
         return self._save(resource, content, "", Operation.RESUME)
 
     def reconcile(self, target: Target) -> Resource:
-        """Ask for a pass now that checks against the cluster itself."""
+        """Ask for a pass now that checks against the cluster itself, and for a look at the source."""
         resource = self.lock(target)
+        self._subscribe(resource)
         self.mark(resource.uid, Trigger.REQUEST)
         return resource
 
@@ -178,6 +190,7 @@ class Changes:
             self._record(resource, Operation.DELETE)
             rows.update([resource], "deleted_at", "generation", "revision")
             self.mark(resource.uid, Trigger.DELETE)
+            self._subscribe(resource)
         return resource
 
     def abandon(self, target: Target, expected: Preconditions = UNCONDITIONAL) -> Resource:
@@ -204,6 +217,7 @@ class Changes:
     def finish(self, also_lock: Collection[UUID] = ()) -> None:
         """Store revisions and relations, and mark work due. This locks Work rows, so lock no resource after it."""
         db.insert(Revision, self._revisions)
+        subscriptions.record(self._sources)
         recent = self.written[len(self.written) - len(self._revisions) :]
         marking.enrol({resource.pk: resource.cluster_id for resource in recent if resource.revision == 1})
         relations.record(list(self._needs.values()))
@@ -218,13 +232,18 @@ class Changes:
         for resource in self._abandoned:
             rows.remove(resource)
         self._due.clear()
-        self._revisions, self._needs, self._abandoned = [], {}, []
+        self._revisions, self._needs, self._sources, self._abandoned = [], {}, {}, []
 
     def _insert(
-        self, target: Target, document: Object, operation: Operation = Operation.CREATE, message: str = ""
+        self,
+        target: Target,
+        document: Object,
+        operation: Operation = Operation.CREATE,
+        message: str = "",
+        provenance: Provenance | None = None,
     ) -> Saved | None:
         authorisation.require(self.author, Role.EDIT, target)
-        content, kind = admit(target, target.addressed(document), None), target.provider.parent
+        content, kind = admit(target, target.addressed(document), None, provenance), target.provider.parent
         resource = Resource(
             cluster=target.cluster,
             group=target.group,
@@ -243,6 +262,7 @@ class Changes:
             return None
         self._record(resource, operation, message or change_cause(document, content.annotations, None))
         self._record_needs(resource, content)
+        self._subscribe(resource)
         return Saved(resource, "created")
 
     def _save(
@@ -251,16 +271,22 @@ class Changes:
         content = contents.without_expired_pause(Target.of(resource), resource, content)
         if content.as_bytes() == contents.stored(resource).as_bytes():
             return Saved(resource, "unchanged")
-        before, former = _facts(resource), representation.manifest(resource)
+        before, former = _facts(resource), representation.content(resource)
         if canonical(content.spec) != canonical(resource.spec):
             if resource.deleted_at:
                 raise _being_deleted(resource)
             self._authorise_spec(Target.of(resource), content)
             resource.generation += 1
             self._record_needs(resource, content)
+        if resource.origin and not content.origin:
+            self._sources[resource.pk] = None
         self._assign(resource, content)
+        if operation == Operation.ROLLBACK or (
+            operation == Operation.UPDATE and resource.generation != before["generation"]
+        ):
+            self._subscribe(resource)
         self._record(resource, operation, message, former)
-        rows.update([resource], "labels", "annotations", "finalizers", "spec", "generation", "revision")
+        rows.update([resource], "labels", "annotations", "finalizers", "spec", "origin", "generation", "revision")
         if _deserves_pass(resource, before):
             self.mark(resource.uid, Trigger.PAUSE if resource.pause else Trigger.EDIT)
         return Saved(resource, "configured")
@@ -275,6 +301,11 @@ class Changes:
         resource.annotations = content.annotations
         resource.finalizers = content.finalizers
         resource.spec = content.spec
+        resource.origin = content.origin and content.origin.to_document()
+
+    def _subscribe(self, resource: Resource) -> None:
+        if resource.origin:
+            self._sources[resource.pk] = None if resource.deleted_at else resource.spec["source"]
 
     def _record(
         self, resource: Resource, operation: Operation, message: str = "", former: Object | None = None

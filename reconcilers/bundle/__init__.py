@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from reconcilers import ANYTHING, Column, Kind, Needs, Provider, Step, secrets_among
+from reconcilers import ANYTHING, Column, Kind, Needs, Provider, Step, secret_values_in, secrets_among
 from reconcilers.bundle import access, contents, rules
 from reconcilers.bundle.schema import GROUP, BundleSpec, BundleStatus, ClusterBundleSpec
 
@@ -23,7 +23,7 @@ cluster_provider = Provider[Any, BundleStatus](
         namespaced=False,
         spec=ClusterBundleSpec,
         status=BundleStatus,
-        sensitive=[secrets_among("objects")],
+        sensitive=[secrets_among("objects"), secret_values_in],
         takes_manifests=True,
         columns=[Column("Objects", "status.objects"), Column("Healthy", "status.healthy")],
     ),

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from reconcilers import Counted, DnsLabel, DnsSubdomain, FieldPath, HealthChecks, Model
+from reconcilers import Counted, DnsLabel, DnsSubdomain, FieldPath, HealthChecks, Model, Source, SourceStatus
 
 GROUP = "controlplane.internal"
 
@@ -39,6 +39,8 @@ class Dependency(Model):
 class BundleSpec(Model):
     objects: list[dict[str, Any]] = []
     """Kubernetes objects, in any order. The values of Secrets are sealed."""
+    source: Source | None = None
+    """In place of objects: a Git folder or a chart to take them from."""
     depends_on: list[Dependency] = Field([], max_length=100)
     """Resources of this cluster that must be Ready before anything is applied."""
     ignore_fields: list[IgnoredFields] = Field([], max_length=1000)
@@ -58,3 +60,4 @@ class ClusterBundleSpec(BundleSpec):
 
 class BundleStatus(Counted):
     objects: int = 0
+    source: SourceStatus | None = None

@@ -21,4 +21,4 @@ class Command(ServingCommand):
         holder.start()
         worker_shutdown.connect(lambda **signal_arguments: holder.stop(), weak=False)
         heartbeats.keep_reporting("watch")
-        run_worker(WATCH_QUEUE, threads=2)
+        run_worker([WATCH_QUEUE], threads=2)

@@ -1,0 +1,112 @@
+"""When each source is next looked at. Those with one address are claimed together, so one poll serves them all.
+
+A transaction locks these rows after resources and before Work rows, in key order.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db import transaction
+
+from controlplane.db import as_json, query
+from controlplane.documents.durations import seconds_in
+from controlplane.documents.values import Object, dig
+from controlplane.queue import wakeups
+
+LEASE_SECONDS = 12
+_UNTIL = f"now() + interval '{LEASE_SECONDS}s'"
+_DUE = "(lease IS NULL AND due_at <= now() OR lease_until < now())"
+_IN_ORDER = "resource_id IN (SELECT resource_id FROM store_subscription WHERE {} ORDER BY 1 FOR NO KEY UPDATE {})"
+
+
+@dataclass(frozen=True)
+class Claim:
+    resource: UUID
+    token: UUID
+    # A digest of what the last look found. Empty if the next one is to start afresh.
+    seen: str
+    failures: int
+
+    def ending(self, seen: str, failures: int = 0, again_in: float | None = None) -> Object:
+        """For `finish`. The next look comes after the interval at the latest."""
+        return {"resource": self.resource, "token": self.token, "found": seen, "failed": failures, "delay": again_in}
+
+
+def record(sources: Mapping[UUID, Object | None]) -> None:
+    """Each resource's `spec.source`, which is looked at once the transaction commits."""
+    if ended := [uid for uid, source in sources.items() if source is None]:
+        locked = _IN_ORDER.format("resource_id = ANY(%(ids)s)", "")
+        query(f"DELETE FROM store_subscription WHERE {locked}", {"ids": ended})
+    if rows := [_row(uid, source) for uid, source in sorted(sources.items()) if source]:
+        query(
+            """INSERT INTO store_subscription (resource_id, address, urls, seconds, due_at, seen, failures)
+               SELECT resource_id, address, urls, seconds, now(), '', 0
+               FROM jsonb_populate_recordset(NULL::store_subscription, %(rows)s::jsonb)
+               ON CONFLICT (resource_id) DO UPDATE SET (address, urls, seconds, due_at, seen, failures)
+                   = (excluded.address, excluded.urls, excluded.seconds, now(), '', 0)""",
+            {"rows": as_json(rows)},
+        )
+        transaction.on_commit(wakeups.wake_pollers)
+
+
+def _row(uid: UUID, source: Object) -> Object:
+    git, chart = source.get("git"), source.get("chart")
+    return {
+        "resource_id": uid,
+        "address": f"{git['url']} {git['ref']}" if git else dig(chart, "repository"),
+        "urls": list(filter(None, [dig(git, "url"), chart and f"{chart['repository'].rstrip('/')}/{chart['name']}"])),
+        "seconds": seconds_in(source["interval"]),
+    }
+
+
+def mark_due(resources: Collection[UUID]) -> None:
+    _mark("resource_id = ANY(%(among)s)", list(resources))
+
+
+def look_now(covers: Callable[[str], bool]) -> int:
+    """Poll the sources that have such a URL. Returns how many resources have one."""
+    urls = [url for (url,) in query("SELECT DISTINCT unnest(urls) FROM store_subscription") if covers(url)]
+    return _mark("urls && %(among)s::text[]", urls) if urls else 0
+
+
+def _mark(where: str, among: Sequence[object]) -> int:
+    statement = f"UPDATE store_subscription SET due_at = now(), seen = '' WHERE {_IN_ORDER.format(where, '')}"
+    marked = query(f"{statement} RETURNING 1", {"among": among})
+    transaction.on_commit(wakeups.wake_pollers)
+    return len(marked)
+
+
+def due_addresses() -> list[str]:
+    """The longest due first."""
+    rows = query(f"SELECT address FROM store_subscription WHERE {_DUE} GROUP BY address ORDER BY min(due_at)")
+    return [address for (address,) in rows]
+
+
+def claim(address: str, token: UUID) -> list[Claim]:
+    """If one is due, all that are free. A claimed one has no due time, so any that it gets means one more look."""
+    free = f"""address = %(address)s AND (lease IS NULL OR lease_until < now())
+               AND EXISTS (SELECT FROM store_subscription WHERE address = %(address)s AND {_DUE})"""
+    rows = query(
+        f"""UPDATE store_subscription SET lease = %(token)s, lease_until = {_UNTIL}, due_at = NULL
+            WHERE {_IN_ORDER.format(free, "SKIP LOCKED")} RETURNING resource_id, lease, seen, failures""",
+        {"address": address, "token": token},
+    )
+    return [Claim(*row) for row in rows]
+
+
+def renew(tokens: Collection[UUID]) -> None:
+    held = _IN_ORDER.format("lease = ANY(%(tokens)s) AND lease_until < now() + interval '9s'", "SKIP LOCKED")
+    query(f"UPDATE store_subscription SET lease_until = {_UNTIL} WHERE {held}", {"tokens": list(tokens)})
+
+
+def finish(endings: Sequence[Object]) -> None:
+    query(
+        f"""UPDATE store_subscription SET lease = NULL, lease_until = NULL, failures = failed,
+                seen = CASE WHEN due_at IS NULL THEN found ELSE '' END,
+                due_at = coalesce(due_at, now() + least(delay, seconds) * interval '1s')
+            FROM jsonb_to_recordset(%(endings)s::jsonb)
+                AS ending(resource uuid, token uuid, found text, failed int, delay float)
+            WHERE resource_id = resource AND lease = token AND {_IN_ORDER.format("resource_id = ANY(%(ids)s)", "")}""",
+        {"endings": as_json(endings), "ids": [ending["resource"] for ending in endings]},
+    )

@@ -1,0 +1,114 @@
+"""Where a resource's objects came from. Those of a source are stored in `spec.objects`, and shown apart."""
+
+from typing import Any, Self
+
+from controlplane.documents.values import Object, dig
+from controlplane.kinds.declarations import Kind
+from controlplane.kinds.schema import Model
+from controlplane.kinds.source import SourceStatus
+from controlplane.store.installation import identity
+from controlplane.store.models import Resource, Revision
+
+SOURCE_READY = "SourceReady"
+AWAITING = "DependencyNotReady"
+
+
+class Inputs(Model):
+    """All that a render depends on."""
+
+    reads: list[str] = []
+    digest: str = ""
+
+
+class Hold(Model):
+    """A rollback's. What the source held at that time: its inputs, or else the commit to take them from."""
+
+    inputs: Inputs | None = None
+    commit: str = ""
+
+
+class Obstacle(Model):
+    reason: str
+    message: str
+    is_failure: bool = True
+
+
+class Origin(Model):
+    # Digests of `spec.source`: as it stands, and as it stood for the objects.
+    wanted: str
+    rendered: str = ""
+    inputs: Inputs = Inputs()
+    commit: str = ""
+    shown: SourceStatus = SourceStatus()
+    hold: Hold | None = None
+    obstacle: Obstacle | None = None
+
+    @classmethod
+    def of(cls, row: Resource | Revision) -> Self | None:
+        return cls.from_document(row.origin) if row.origin else None
+
+    @property
+    def is_current(self) -> bool:
+        return self.rendered == self.wanted
+
+    @property
+    def condition(self) -> tuple[str, str, str]:
+        """SourceReady's status, reason and message."""
+        if self.obstacle:
+            return "False" if self.obstacle.is_failure else "Unknown", self.obstacle.reason, self.obstacle.message
+        if not self.is_current:
+            return "Unknown", "Rendering", "The source is being fetched and rendered."
+        if self.hold:
+            return "True", "RolledBack", f"Rolled back to {self.shown.revision}, until the source next changes."
+        return "True", "Rendered", f"The objects are those of {self.shown.revision}."
+
+    def but(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+    def for_history(self) -> Object:
+        """Without anyone's words, which an erasure could not take out."""
+        shown = SourceStatus(revision=self.shown.revision, digest=self.shown.digest)
+        return self.but(shown=shown, hold=None, obstacle=None).to_document()
+
+
+def is_sourced(kind: Kind[Any, Any], spec: Any) -> bool:
+    return kind.takes_source and dig(spec, "source") is not None
+
+
+def digest_of(spec: Object) -> str:
+    return identity().digest([spec["source"] | {"interval": None}, spec.get("namespace")])
+
+
+def after_edit(kind: Kind[Any, Any], spec: Object, origin: Origin | None) -> Origin | None:
+    if not is_sourced(kind, spec):
+        return None
+    wanted = digest_of(spec)
+    if origin is None:
+        return Origin(wanted=wanted)
+    return origin if origin.wanted == wanted else origin.but(wanted=wanted, hold=None, obstacle=None)
+
+
+def with_its_render(revision: Revision) -> Revision:
+    """An edit of the source is a revision of its own, and the objects that belong to it come in a later one."""
+    origin = Origin.of(revision)
+    if origin is None or origin.is_current:
+        return revision
+    later = Revision.objects.filter(resource_uid=revision.resource_uid, number__gt=revision.number, erased_at=None)
+    if render := later.filter(origin__rendered=origin.wanted).order_by("number").first():
+        revision.content["spec"]["objects"] = render.content["spec"]["objects"]
+        revision.origin = render.origin | {"wanted": origin.wanted}
+    return revision
+
+
+def after_rollback(resource: Resource, revision: Revision) -> Origin | None:
+    now, then = Origin.of(resource), Origin.of(revision)
+    if then is None or not then.is_current:
+        return then
+    if now and now.rendered == then.wanted:
+        return then.but(hold=now.hold or Hold(inputs=now.inputs))
+    is_same_branch = all(
+        dig(resource.spec, "source", "git", key) == dig(revision.content, "spec", "source", "git", key)
+        for key in ("url", "ref")
+    )
+    commit = (now.hold.commit if now.hold else now.commit) if now and now.is_current and is_same_branch else ""
+    return then.but(hold=Hold(commit=commit))
