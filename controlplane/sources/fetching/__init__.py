@@ -1,0 +1,1 @@
+"""Git repositories and charts, fetched under the address rule and cached on disk."""
