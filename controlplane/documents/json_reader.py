@@ -28,8 +28,9 @@ def _integer(text: str) -> int | float:
 
 
 class JsonReader:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, last_key_wins: bool = False) -> None:
         self._text = text
+        self._last_key_wins = last_key_wins
         self._values = 0
 
     def documents(self) -> Iterator[tuple[int, Any]]:
@@ -74,7 +75,7 @@ class JsonReader:
     def _object(self, pairs: list[tuple[str, Any]]) -> Object:
         self._count(1 + len(pairs))
         mapping = dict(pairs)
-        if len(mapping) < len(pairs):
+        if len(mapping) < len(pairs) and not self._last_key_wins:
             [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
             raise UnreadableError(f"the key {key[:100]!r} appears twice in one object")
         return mapping

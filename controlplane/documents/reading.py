@@ -22,13 +22,13 @@ class Document:
 
 def read_documents(source: bytes | str) -> list[Document]:
     """Every object in the source. Empty documents are skipped and a `List` gives its items."""
-    documents = [document for whole in _parse(text_of(source)) for document in _unlisted(whole)]
+    documents = [document for whole in _parse(text_of(source)) for document in unlisted(whole)]
     if len(documents) > limits.MAX_DOCUMENTS:
         raise UnreadableError(limits.TOO_MANY_DOCUMENTS)
     return documents
 
 
-def _unlisted(whole: Document) -> Iterator[Document]:
+def unlisted(whole: Document) -> Iterator[Document]:
     if not is_list(whole.content):
         yield whole
         return
@@ -38,7 +38,7 @@ def _unlisted(whole: Document) -> Iterator[Document]:
     for number, item in enumerate(whole.content["items"] or [], 1):
         if not isinstance(item, dict):
             raise UnreadableError(f"{whole.place}: every item of a List must be an object")
-        yield from _unlisted(Document(implied | item, f"{whole.place}, item {number}"))
+        yield from unlisted(Document(implied | item, f"{whole.place}, item {number}"))
 
 
 def read_object(source: bytes | str) -> Object:

@@ -33,8 +33,10 @@ class _Anchored:
 
 
 class YamlReader:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, last_key_wins: bool = False) -> None:
+        """`last_key_wins` is Helm's rule for a repeated key, which published charts rely on."""
         self._text = text
+        self._last_key_wins = last_key_wins
         self._may_hold_slips = slips.may_be_in(text)
         self._anchors: dict[str, _Anchored] = {}
         self._document = 0
@@ -161,7 +163,7 @@ class YamlReader:
             if key is None or isinstance(key, dict | list):
                 self._refuse(event, "a key must be text, a number or a boolean; is a {{ template }} left in?")
             name = key if isinstance(key, str) else str(key).lower()
-            if name in written:
+            if name in written and not self._last_key_wins:
                 self._refuse(event, f"the key {name[:100]!r} appears twice; is a --- missing?")
             written.add(name)
             mapping[name] = self._value(next(self._events), depth)
@@ -173,7 +175,7 @@ class YamlReader:
             if not isinstance(source, dict):
                 self._refuse(event, "<< takes a mapping or a list of mappings")
             merged.update(source)
-        if overridden := sorted(merged.keys() & mapping.keys()):
+        if not self._last_key_wins and (overridden := sorted(merged.keys() & mapping.keys())):
             self._refuse(
                 event,
                 f"<< would override the key {overridden[0][:100]!r} written before it, "
