@@ -23,6 +23,9 @@ _SET_BY_THE_TESTS = (
     "CONTROLPLANE_ENCRYPTION_KEYS",
     "CONTROLPLANE_URL",
     "CONTROLPLANE_CA_FILE",
+    "CONTROLPLANE_CACHE_DIR",
+    "CONTROLPLANE_PROGRAMS_DIR",
+    "CONTROLPLANE_ALLOW_UNCONFINED",
 )
 # CI points these tests at an installed wheel.
 COMMAND = [os.environ.get("CONTROLPLANE_TEST_PYTHON", sys.executable), "-P", "-m", "controlplane"]

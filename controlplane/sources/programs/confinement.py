@@ -32,6 +32,7 @@ class Confinement:
     readable: Sequence[Path]
     writable: Sequence[Path]
     ports: Sequence[int]
+    process_group: int
 
     def call(self, start: Callable[[], T]) -> T:
         """In a thread that confines itself and then ends. What it starts inherits that, at no cost of a fork."""
@@ -46,7 +47,7 @@ class Confinement:
 
     def _confine_and_call(self, start: Callable[[], T]) -> T:
         if seccomp.is_supported():
-            seccomp.restrict_thread(with_tcp=bool(self.ports))
+            seccomp.restrict_thread(bool(self.ports), self.process_group)
         if is_available():
             landlock.restrict_thread(self._rights(), self.ports)
         return start()
@@ -66,6 +67,6 @@ def is_available() -> bool:
 
 
 def with_helpers(program: Path) -> list[Path]:
-    """git and ssh come with libraries, helpers and certificates, wherever they were installed."""
+    """Its libraries, helpers and certificates lie beside it, wherever it was installed."""
     prefix = program.resolve().parents[1]
     return [program, *(prefix / name for name in (*_CODE, "share/git-core", "ssl/cacert.pem", "ssl/openssl.cnf"))]

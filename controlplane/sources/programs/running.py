@@ -1,39 +1,41 @@
 """Runs a program on untrusted content: confined, and bounded in time, memory and output."""
 
+import errno
 import os
-import selectors
+import re
 import signal
-import subprocess
-import time
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, Popen
+from subprocess import PIPE, Popen, TimeoutExpired
 
 from django.conf import settings
 
 from controlplane.sources.errors import Reason, SourceError
-from controlplane.sources.programs import folders, locating
+from controlplane.sources.programs import folders, locating, processes
 from controlplane.sources.programs.confinement import Confinement, with_helpers
 from controlplane.sources.programs.locating import Program
+from controlplane.sources.programs.processes import Finished
+
+__all__ = ["Finished", "run"]
 
 MIB = 1024 * 1024
 MAX_OUTPUT_BYTES = 128 * MIB
 MAX_FILE_BYTES = 1024 * MIB
-KEPT_STDERR_BYTES = 64 * 1024
+# In one process, so that a burst of plans cannot take all memory. git mostly waits, and is not counted.
+MOST_RENDERERS = 8
+DNS_PORT = 53
 
 # Limits belong to a whole process, so a shell sets them between the fork and the program.
 _LIMITED = '{ ulimit -c 0; ulimit -d "$1"; ulimit -f "$2"; } 2>/dev/null; shift 2; exec "$@"'
-# git gives up on a configuration file that it may not read.
-_DEFAULTS = {"LC_ALL": "C", "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+_CANNOT_EXECUTE = (126, 127)
+# In the words of Go's runtime and of git. A chart's own message begins otherwise.
+_OUT_OF_MEMORY = re.compile(r"^fatal(?: error)?: .*(?:out of memory|cannot allocate memory)", re.I | re.M)
+_FILE_TOO_LARGE = re.compile(rf": file too large$|^error: .* died of signal {signal.SIGXFSZ:d}$", re.I | re.M)
 
-
-@dataclass(frozen=True)
-class Finished:
-    code: int
-    stdout: bytes
-    stderr: str
+_renderers = threading.Semaphore(MOST_RENDERERS)
 
 
 def run(
@@ -49,94 +51,90 @@ def run(
     seconds: float = 60,
     output: Path | None = None,
 ) -> Finished:
-    """It starts in `folder`, which it may read and write, and opens TCP connections to `ports` alone."""
+    """It starts in `folder`, which it may read and write, and opens TCP connections to `ports` alone.
+
+    git with ports may also look names up, such as a proxy's, over TCP. It finds ssh if GIT_SSH_COMMAND is set.
+    """
     paths = [locating.path_of(program), *([locating.path_of("ssh")] if "GIT_SSH_COMMAND" in environment else [])]
-    code = [part for path in paths for part in with_helpers(path)] if program == "git" else paths
+    code = [part for path in paths for part in with_helpers(path)]
+    ports = [*ports, DNS_PORT] if ports and program == "git" else ports
     limits = [str(settings.PROGRAM_MEMORY_MIB * 1024), str(MAX_FILE_BYTES // 512)]
-    with folders.scratch() as home, ExitStack() as stack:
-        search_path = os.pathsep.join([*(str(path.parent) for path in paths), "/usr/bin", "/bin"])
-        variables = {"PATH": search_path, "HOME": str(home), "TMPDIR": str(home), **_DEFAULTS, **environment}
-        stdout = stack.enter_context(output.open("wb")) if output else PIPE
-        with _process_group() as group:
-            process = Confinement(code, readable, [folder, home, *writable], ports).call(
-                lambda: Popen(
-                    ["/bin/sh", "-c", _LIMITED, program, *limits, paths[0], *arguments],
-                    cwd=folder,
-                    env=variables,
-                    stdin=PIPE,
-                    stdout=stdout,
-                    stderr=PIPE,
-                    bufsize=0,
-                    process_group=group,
-                    umask=0o077,
-                )
+    with ExitStack() as stack:
+        if program != "git":
+            stack.enter_context(_renderers)
+        home = stack.enter_context(folders.scratch())
+        with _starting(program):
+            group = stack.enter_context(processes.process_group())
+            start = partial(
+                Popen,
+                ["/bin/sh", "-c", _LIMITED, program, *limits, str(paths[0]), *arguments],
+                cwd=folder,
+                env={**_basic_environment(paths, home), **environment},
+                stdin=PIPE,
+                stdout=stack.enter_context(output.open("wb")) if output else PIPE,
+                stderr=PIPE,
+                process_group=group,
+                umask=0o077,
             )
-            stack.enter_context(process)
-            try:
-                finished = _communicate(program, process, given, time.monotonic() + seconds)
-            except subprocess.TimeoutExpired:
-                raise SourceError(Reason.LIMIT_EXCEEDED, f"{program} did not finish within {seconds:g} s.") from None
-    _raise_for_limits(program, finished)
+            confinement = Confinement(code, readable, [folder, home, *writable], ports, group)
+            process = stack.enter_context(confinement.call(start))
+        stack.callback(processes.kill, group)
+        with suppress(OSError):
+            # When the machine runs out of memory, the kernel should pick it and not us.
+            Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")
+        try:
+            finished = processes.communicate(process, given, seconds, MAX_OUTPUT_BYTES)
+        except TimeoutExpired:
+            raise _exceeded(f"{program} did not finish within {seconds:g} s.") from None
+        except processes.TooMuchOutput:
+            raise _exceeded(f"{program} printed more than {MAX_OUTPUT_BYTES // MIB} MiB.") from None
+    if finished.code:
+        _raise_unless_its_own_failure(program, finished)
     return finished
 
 
+def _basic_environment(paths: Sequence[Path], home: Path) -> dict[str, str]:
+    return {
+        "PATH": os.pathsep.join([*(str(path.parent) for path in paths), "/usr/bin", "/bin"]),
+        "HOME": str(home),
+        "TMPDIR": str(home),
+        "LC_ALL": "C",
+        # Or Go would let garbage grow past the limit.
+        "GOMEMLIMIT": f"{settings.PROGRAM_MEMORY_MIB * 2 // 3}MiB",
+        # git gives up on a configuration file that it may not read.
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_ATTR_NOSYSTEM": "1",
+        # Names are looked up over TCP, since there is no UDP.
+        "RES_OPTIONS": "use-vc",
+    }
+
+
 @contextmanager
-def _process_group() -> Iterator[int]:
-    """Killed afterwards, or by its leader when our end of the pipe closes: however this process ends."""
-    command = ["/bin/sh", "-c", "read -r line; kill -s KILL 0"]
-    with Popen(command, env={}, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0) as leader:
-        try:
-            yield leader.pid
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(leader.pid, signal.SIGKILL)
-
-
-def _communicate(program: Program, process: Popen[bytes], given: bytes, deadline: float) -> Finished:
-    """Popen's own would keep any amount of output."""
-    assert process.stdin
-    assert process.stderr
-    unsent, stdout, stderr = memoryview(given), bytearray(), bytearray()
-    os.set_blocking(process.stdin.fileno(), False)
-    with selectors.DefaultSelector() as selector:
-        selector.register(process.stdin, selectors.EVENT_WRITE)
-        selector.register(process.stderr, selectors.EVENT_READ, stderr)
-        if process.stdout:
-            selector.register(process.stdout, selectors.EVENT_READ, stdout)
-        while selector.get_map():
-            if time.monotonic() > deadline:
-                raise subprocess.TimeoutExpired(program, 0)
-            for key, _ in selector.select(deadline - time.monotonic()):
-                if key.data is None:
-                    unsent = _send(key.fd, unsent)
-                    if not unsent:
-                        selector.unregister(key.fd)
-                        process.stdin.close()
-                elif chunk := os.read(key.fd, 65536):
-                    key.data.extend(chunk)
-                else:
-                    selector.unregister(key.fd)
-            # The start says why a program crashed, and the end why it gave up.
-            del stderr[KEPT_STDERR_BYTES // 2 : -KEPT_STDERR_BYTES // 2]
-            if len(stdout) > MAX_OUTPUT_BYTES:
-                raise SourceError(Reason.LIMIT_EXCEEDED, f"{program} printed more than {MAX_OUTPUT_BYTES // MIB} MiB.")
-    return Finished(process.wait(deadline - time.monotonic()), bytes(stdout), stderr.decode(errors="replace"))
-
-
-def _send(pipe: int, unsent: memoryview) -> memoryview:
+def _starting(program: Program) -> Iterator[None]:
     try:
-        return unsent[os.write(pipe, unsent) :]
-    except BrokenPipeError:
-        return unsent[:0]
+        yield
+    except ValueError:
+        raise SourceError(Reason.RENDER_FAILED, f"{program} cannot be given a NUL or an invalid character.") from None
+    except OSError as error:
+        if error.errno == errno.E2BIG:
+            raise _exceeded(f"The arguments for {program} are too long.") from None
+        raise SourceError(Reason.PROGRAM_MISSING, f"The server cannot start {program}: {error.strerror}.") from None
 
 
-def _raise_for_limits(program: Program, finished: Finished) -> None:
-    if not finished.code:
-        return
-    said = finished.stderr.lower()
-    if "out of memory" in said or "cannot allocate memory" in said:
+def _raise_unless_its_own_failure(program: Program, finished: Finished) -> None:
+    if finished.code in _CANNOT_EXECUTE:
         raise SourceError(
-            Reason.LIMIT_EXCEEDED, f"{program} needed more than {settings.PROGRAM_MEMORY_MIB} MiB of memory."
+            Reason.PROGRAM_MISSING,
+            f"The server's {program} cannot start confined. It must be the program itself, not a wrapper or a shim.",
         )
-    if finished.code == -signal.SIGXFSZ or "file too large" in said:
-        raise SourceError(Reason.LIMIT_EXCEEDED, f"{program} wrote a file of more than {MAX_FILE_BYTES // MIB} MiB.")
+    if finished.code == -signal.SIGKILL:
+        # That may be no fault of this source, so it is tried again.
+        raise SourceError(Reason.FETCH_FAILED, f"{program} was killed. The server may have run out of memory.")
+    if finished.code != 1 and _OUT_OF_MEMORY.search(finished.stderr):
+        raise _exceeded(f"{program} needed more than {settings.PROGRAM_MEMORY_MIB} MiB of memory.")
+    if finished.code == -signal.SIGXFSZ or _FILE_TOO_LARGE.search(finished.stderr):
+        raise _exceeded(f"{program} wrote a file of more than {MAX_FILE_BYTES // MIB} MiB.")
+
+
+def _exceeded(message: str) -> SourceError:
+    return SourceError(Reason.LIMIT_EXCEEDED, message)

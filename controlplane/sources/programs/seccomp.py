@@ -7,7 +7,6 @@ import platform
 import socket
 import struct
 import sys
-from functools import cache
 
 _ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 # On each of those.
@@ -19,6 +18,8 @@ _NUMBERS = {
     "sendmsg": (46, 211),
     "sendmmsg": (307, 269),
     "setsid": (112, 157),
+    "setpgid": (109, 154),
+    "truncate": (76, 45),
     "ptrace": (101, 117),
     "process_vm_readv": (310, 270),
     "process_vm_writev": (311, 271),
@@ -26,10 +27,11 @@ _NUMBERS = {
     "io_uring_setup": (425, 425),
     "pidfd_getfd": (438, 438),
 }
-# io_uring opens sockets without `socket`, and a new session would escape the kill at the time limit.
+# io_uring opens sockets without `socket`, and Landlock before Linux 6.2 lets any file be truncated by name.
 _NEVER = (
     "listen",
     "io_uring_setup",
+    "truncate",
     "setsid",
     "ptrace",
     "process_vm_readv",
@@ -40,7 +42,7 @@ _NEVER = (
 _X32_CALLS = 0x40000000
 _SOCKET_TYPE = 0xF
 _MSG_FASTOPEN = 0x20000000
-_PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _MODE_FILTER = 22, 38, 2
+_PR_GET_SECCOMP, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _MODE_FILTER = 21, 22, 38, 2
 
 # Classic BPF, over the kernel's `struct seccomp_data`.
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
@@ -61,19 +63,19 @@ _ALLOW, _DENY = _step(_RETURN, 0x7FFF0000), _step(_RETURN, 0x00050000 | errno.EA
 
 
 def is_supported() -> bool:
-    return sys.platform == "linux" and platform.machine() in _ARCHITECTURES and sys.maxsize > 2**32
+    is_known = sys.platform == "linux" and platform.machine() in _ARCHITECTURES and sys.maxsize > 2**32
+    return is_known and _libc.prctl(_PR_GET_SECCOMP) >= 0
 
 
-def restrict_thread(with_tcp: bool) -> None:
+def restrict_thread(with_tcp: bool, group: int) -> None:
     """For good. It also gives up gaining privileges, which Landlock requires too."""
-    steps = _steps(with_tcp)
+    steps = _steps(with_tcp, group)
     program = _Filter(len(steps), b"".join(steps))
     _prctl(_PR_SET_NO_NEW_PRIVS, 1)
     _prctl(_PR_SET_SECCOMP, _MODE_FILTER, ctypes.addressof(program))
 
 
-@cache
-def _steps(with_tcp: bool) -> list[bytes]:
+def _steps(with_tcp: bool, group: int) -> list[bytes]:
     stream = _require(1, socket.SOCK_STREAM, mask=_SOCKET_TYPE)
     # Landlock's ports bind neither other stream protocols nor Fast Open, which connects by sending.
     tcp = [*_require(0, socket.AF_INET, socket.AF_INET6), *stream, *_require(2, 0, socket.IPPROTO_TCP)]
@@ -81,6 +83,8 @@ def _steps(with_tcp: bool) -> list[bytes]:
         "socket": [*tcp, _ALLOW] if with_tcp else [_DENY],
         # One of a pair of datagram sockets can still send to any path.
         "socketpair": [*stream, _ALLOW],
+        # Nothing leaves the process group, which is killed at the time limit.
+        "setpgid": [*_require(1, group), _ALLOW],
         "sendto": [*_require(3, 0, mask=_MSG_FASTOPEN), _ALLOW],
         "sendmsg": [*_require(2, 0, mask=_MSG_FASTOPEN), _ALLOW],
         "sendmmsg": [*_require(3, 0, mask=_MSG_FASTOPEN), _ALLOW],

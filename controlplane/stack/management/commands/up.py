@@ -7,9 +7,11 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
+from controlplane.sources.programs import confinement, locating
 from controlplane.stack.errors import StackError
 from controlplane.stack.home import LOOPBACK, default_directory
 from controlplane.stack.launcher import Stack, require_free_ports
+from controlplane.stack.notices import Notices
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -50,10 +52,13 @@ class Command(BaseCommand):
             if backup:
                 stack.restore(backup)
                 self._say(f"Restored {backup}. Every cluster is paused: read its plan, then resume it.")
+            notices = Notices(Path(stack.settings["CONTROLPLANE_CACHE_DIR"]).expanduser() / locating.NOTICES)
             stack.start_product(with_demo)
             self._say(_welcome(stack))
             while True:
                 stack.supervisor.restart_dead()
+                for line in notices.new_lines():
+                    self._say(line)
                 time.sleep(0.2)
         finally:
             # A second Ctrl-C must not leave servers behind.
@@ -82,5 +87,7 @@ def _welcome(stack: Stack) -> str:
     rows["Contexts"] = (
         "sandbox is the cluster; " if stack.sandbox else ""
     ) + f"controlplane is our API (in {folder / 'kubeconfig'})"
+    if not confinement.is_available():
+        rows["Sources"] = "this system cannot confine git, helm, kustomize and sops; use only sources that you trust"
     lines = [f"  {name + ':':<11}{value}" for name, value in rows.items()]
     return "\n".join(["controlplane is ready.", *lines, "Press Ctrl-C to stop."])
