@@ -22,6 +22,9 @@ x-product: &product
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
 
+# Fetched repositories and charts, and scratch space. It may be removed while the services are stopped.
+x-cache: &cache ["cache:/var/cache/controlplane"]
+
 x-check: &check
   interval: 30s
   timeout: 20s
@@ -60,6 +63,7 @@ services:
   web:
     <<: *product
     command: [controlplane, web, "--bind=0.0.0.0:8000"]
+    volumes: *cache
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
       <<: *check
@@ -68,6 +72,7 @@ services:
   worker:
     <<: *product
     command: [controlplane, worker]
+    volumes: *cache
     healthcheck: {<<: *check, test: [CMD, controlplane, healthcheck, worker]}
 
   watch:
@@ -81,4 +86,5 @@ services:
     healthcheck: {<<: *check, test: [CMD, controlplane, healthcheck, beat]}
 
 volumes:
+  cache:
   postgres:

@@ -17,6 +17,7 @@ import requests
 import yaml
 from oidc_provider_mock import run_server_in_thread
 
+from controlplane.sources.programs import locating
 from controlplane.stack import tools
 from controlplane.stack.home import free_port
 from tests.support.objects import CONFIG_MAP, SECRET, config_map, encoded, secret
@@ -41,14 +42,13 @@ def compose_config(folder, keys):
 
 
 def helm_template(*options):
-    command = [
-        tools.programs(["kubernetes-helm"]) / "helm",
-        "template",
-        "cp",
-        ROOT / "deploy/helm/controlplane",
-        *options,
-    ]
+    command = [locating.path_of("helm"), "template", "cp", ROOT / "deploy/helm/controlplane", *options]
     return subprocess.run(command, capture_output=True, text=True)
+
+
+def pods_of(rendered):
+    deployments = [one for one in yaml.safe_load_all(rendered) if one and one["kind"] == "Deployment"]
+    return [one["spec"]["template"]["spec"] for one in deployments]
 
 
 class Installation:
@@ -64,6 +64,7 @@ class Installation:
             "DATABASE_URL": servers.settings["DATABASE_URL"].removesuffix("postgres") + self.database,
             "REDIS_URL": servers.settings["REDIS_URL"].removesuffix("0") + "1",
             "CONTROLPLANE_LOG_FORMAT": "json",
+            "CONTROLPLANE_CACHE_DIR": str(folder / "cache"),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         }
 
@@ -147,6 +148,31 @@ def test_compose_has_no_default_password_and_checks_every_service(tmp_path, keys
     assert json.loads(dockerfile.rpartition("CMD ")[2]) == services["web"]["command"]
 
 
+def test_the_processes_that_render_have_their_programs_and_a_cache(tmp_path, keys):
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    assert all(f'"{locating.PACKAGES[program]}"' in dockerfile for program in ("helm", "kustomize", "sops"))
+    cache = re.search(r"CONTROLPLANE_CACHE_DIR=(\S+)", dockerfile)[1]
+    services = json.loads(compose_config(tmp_path, keys).stdout)["services"]
+    assert [services[role]["volumes"][0]["target"] for role in ("web", "worker")] == [cache, cache]
+    for pod in pods_of(helm_template(*CHART).stdout)[:2]:
+        assert {"name": "source-cache", "mountPath": cache} in pod["containers"][0]["volumeMounts"]
+        assert {"name": "source-cache", "emptyDir": {"sizeLimit": "20Gi"}} in pod["volumes"]
+
+
+@pytest.mark.parametrize(
+    ("options", "requests"),
+    [
+        ([], ["512Mi", "1Gi", "256Mi", "256Mi"]),
+        (["--set=resources.requests.memory=2Gi"], ["2Gi"] * 4),
+        (["--set=resources.limits.memory=400Mi"], ["256Mi"] * 4),
+        (["--set=memory=null,resources=null,cacheSize=null"], ["256Mi"] * 4),
+    ],
+)
+def test_the_chart_requests_memory_for_rendering_unless_told_otherwise(options, requests):
+    pods = pods_of(helm_template(*CHART, *options).stdout)
+    assert [pod["containers"][0]["resources"]["requests"]["memory"] for pod in pods] == requests
+
+
 def test_the_chart_passes_a_server_dry_run_and_runs_the_same_commands(harness, servers, tmp_path, keys):
     assert "Set " in helm_template().stderr
     rendered = helm_template(*CHART).stdout
@@ -166,9 +192,7 @@ def test_the_chart_passes_a_server_dry_run_and_runs_the_same_commands(harness, s
     assert (result.returncode, len(result.stdout.splitlines())) == (0, 7), result.stderr
 
     services = json.loads(compose_config(tmp_path, keys).stdout)["services"]
-    pods = [
-        one["spec"]["template"]["spec"] for one in yaml.safe_load_all(rendered) if one and one["kind"] == "Deployment"
-    ]
+    pods = pods_of(rendered)
     assert [pod["containers"][0]["command"] for pod in pods] == [services[role]["command"] for role in ROLES]
     # Exec plugins keep their caches there.
     assert all(

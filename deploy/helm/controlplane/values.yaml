@@ -17,8 +17,19 @@ replicas:
   watch: 2
   beat: 1
 
+# For every process. A memory request or limit here takes the place of `memory`.
 resources:
-  requests: {cpu: 100m, memory: 256Mi}
+  requests: {cpu: 100m}
+
+# Requests. worker renders sources, and so does web, for plans.
+memory:
+  web: 512Mi
+  worker: 1Gi
+  watch: 256Mi
+  beat: 256Mi
+
+# Each pod's disk for fetched repositories and charts. A pod that outgrows it is replaced.
+cacheSize: 20Gi
 
 serviceAccount:
   # For `register_cluster --in-cluster`. The account has no rights until you bind a role to it.

@@ -13,12 +13,16 @@ env:
   {{- range $name, $value := mergeOverwrite $defaults .Values.settings }}
   - {name: {{ $name | quote }}, value: {{ $value | quote }}}
   {{- end }}
-resources: {{ toJson .Values.resources }}
+{{- $resources := deepCopy (.Values.resources | default dict) }}
+{{- /* A request above the limit would be refused. */}}
+{{- $memory := dig "limits" "memory" "" $resources | empty | ternary (get (.Values.memory | default dict) .role) "" }}
+resources: {{ merge $resources (dict "requests" (dict "memory" ($memory | default "256Mi"))) | toJson }}
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 {{- /* Exec plugins keep their caches in the home folder. */}}
 {{- $home := dict "name" "tmp" "mountPath" "/home/controlplane" "subPath" "home" }}
-volumeMounts: {{ concat (list (dict "name" "tmp" "mountPath" "/tmp") $home) .Values.extraVolumeMounts | toJson }}
+{{- $cache := dict "name" "source-cache" "mountPath" "/var/cache/controlplane" }}
+volumeMounts: {{ concat (list (dict "name" "tmp" "mountPath" "/tmp") $home $cache) .Values.extraVolumeMounts | toJson }}
 {{- end }}

@@ -1,4 +1,5 @@
 {{- range $role := list "web" "worker" "watch" "beat" }}
+{{- $container := dict "Values" $.Values "role" $role }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -26,10 +27,10 @@ spec:
       initContainers:
         - name: upgrade
           command: [controlplane, upgrade]
-          {{- include "controlplane.container" $ | nindent 10 }}
+          {{- include "controlplane.container" $container | nindent 10 }}
       containers:
         - name: {{ $role }}
-          {{- include "controlplane.container" $ | nindent 10 }}
+          {{- include "controlplane.container" $container | nindent 10 }}
           {{- if eq $role "web" }}
           command: [controlplane, web, "--bind=0.0.0.0:8000"]
           ports: [{name: http, containerPort: 8000}]
@@ -45,5 +46,6 @@ spec:
             periodSeconds: 60
             timeoutSeconds: 40
           {{- end }}
-      volumes: {{ concat (list (dict "name" "tmp" "emptyDir" dict)) $.Values.extraVolumes | toJson }}
+      {{- $cache := dict "name" "source-cache" "emptyDir" (dict "sizeLimit" $.Values.cacheSize) }}
+      volumes: {{ concat (list (dict "name" "tmp" "emptyDir" dict) $cache) $.Values.extraVolumes | toJson }}
 {{- end }}
