@@ -1,0 +1,1 @@
+"""From plain files, a kustomization or a chart to objects."""
