@@ -1,5 +1,6 @@
 """Finding, confining and limiting programs. Python stands in for one that does whatever a repository wants."""
 
+import ctypes
 import os
 import shutil
 import signal
@@ -22,6 +23,7 @@ from tests.support.stack import polled
 confined = pytest.mark.skipif(not confinement.is_available(), reason="needs Landlock")
 # git runs an alias that starts with "!" in a shell, as its own child.
 LINGER = ["-c", "alias.linger=!sleep 600 & echo $! > pid.new; mv pid.new pid; wait", "linger"]
+PR_SET_CHILD_SUBREAPER = 36
 
 
 @pytest.fixture
@@ -176,12 +178,16 @@ def test_without_landlock_nothing_runs_unless_that_was_allowed(folder, settings,
     assert running.run("git", ["version"], folder=folder).stdout.startswith(b"git version")
 
 
-def test_the_time_limit_ends_helpers_too(folder):
+@confined
+def test_the_time_limit_ends_helpers_too_and_leaves_no_zombie(folder, request):
+    # Like a container's first process, this one now inherits orphans.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    request.addfinalizer(lambda: ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0))
     assert refusal(running.run, "git", LINGER, folder=folder, seconds=1) == (
         Reason.LIMIT_EXCEEDED,
         "git did not finish within 1 s.",
     )
-    polled(lambda: is_gone(int((folder / "pid").read_text())))
+    assert not psutil.pid_exists(int((folder / "pid").read_text()))
 
 
 def test_a_program_dies_with_us(folder):

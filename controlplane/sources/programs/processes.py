@@ -27,15 +27,16 @@ class Finished:
 def process_group() -> Iterator[int]:
     """Killed afterwards, or by its leader when our end of the pipe closes: however this process ends."""
     command = ["/bin/sh", "-c", "read -r line; kill -s KILL 0"]
-    with Popen(command, env={}, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0) as leader:
-        try:
-            yield leader.pid
-        finally:
-            kill(leader.pid)
-    # As a container's first process, we inherit the helpers that the kill orphaned.
-    with suppress(ChildProcessError):
-        while True:
-            os.waitpid(-leader.pid, 0)
+    leader = Popen(command, env={}, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0)
+    try:
+        yield leader.pid
+    finally:
+        kill(leader.pid)
+        leader.communicate()
+        # As a container's first process, we inherit the helpers that the kill orphaned.
+        with suppress(ChildProcessError):
+            while True:
+                os.waitpid(-leader.pid, 0)
 
 
 def kill(group: int) -> None:
