@@ -18,7 +18,7 @@ _CODE = ("bin", "lib", "lib64", "libexec")
 _SYSTEM_CODE = [*(Path(top, name) for top in ("/", "/usr", "/usr/local") for name in _CODE), Path("/nix/store")]
 _SYSTEM_DATA = [Path(name) for name in ("/etc/ld.so.cache", "/usr/share/zoneinfo", "/dev/urandom")]
 _FOR_CONNECTIONS = [
-    *(Path("/etc", name) for name in ("passwd", "nsswitch.conf", "hosts", "resolv.conf", "gnutls", "crypto-policies")),
+    *(Path("/etc", name) for name in ("passwd", "nsswitch.conf", "gnutls", "crypto-policies")),
     *(Path("/etc/ssl", name) for name in ("certs", "cert.pem", "ca-bundle.pem", "openssl.cnf")),
     *(Path("/etc/pki", name) for name in ("ca-trust", "tls/certs", "tls/openssl.cnf")),
     *(Path(top, "ca-certificates") for top in ("/etc", "/usr/share", "/usr/local/share", "/var/lib")),

@@ -26,7 +26,6 @@ MAX_OUTPUT_BYTES = 128 * MIB
 MAX_FILE_BYTES = 1024 * MIB
 # In one process, so that a burst of plans cannot take all memory. git mostly waits, and is not counted.
 MOST_RENDERERS = 8
-DNS_PORT = 53
 
 # Limits belong to a whole process, so a shell sets them between the fork and the program.
 _LIMITED = '{ ulimit -c 0; ulimit -d "$1"; ulimit -f "$2"; } 2>/dev/null; shift 2; exec "$@"'
@@ -53,11 +52,10 @@ def run(
 ) -> Finished:
     """It starts in `folder`, which it may read and write, and opens TCP connections to `ports` alone.
 
-    git with ports may also look names up, such as a proxy's, over TCP. It finds ssh if GIT_SSH_COMMAND is set.
+    It cannot look up a name, so give it addresses. git finds ssh if GIT_SSH_COMMAND is set.
     """
     paths = [locating.path_of(program), *([locating.path_of("ssh")] if "GIT_SSH_COMMAND" in environment else [])]
     code = [part for path in paths for part in with_helpers(path)]
-    ports = [*ports, DNS_PORT] if ports and program == "git" else ports
     limits = [str(settings.PROGRAM_MEMORY_MIB * 1024), str(MAX_FILE_BYTES // 512)]
     with ExitStack() as stack:
         if program != "git":
@@ -66,7 +64,7 @@ def run(
         with _starting(program):
             group = stack.enter_context(processes.process_group())
             start = partial(
-                Popen,
+                Popen[bytes],
                 ["/bin/sh", "-c", _LIMITED, program, *limits, str(paths[0]), *arguments],
                 cwd=folder,
                 env={**_basic_environment(paths, home), **environment},
@@ -104,8 +102,6 @@ def _basic_environment(paths: Sequence[Path], home: Path) -> dict[str, str]:
         # git gives up on a configuration file that it may not read.
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_ATTR_NOSYSTEM": "1",
-        # Names are looked up over TCP, since there is no UDP.
-        "RES_OPTIONS": "use-vc",
     }
 
 
