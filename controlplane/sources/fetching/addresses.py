@@ -49,13 +49,14 @@ def is_public(text: str) -> bool:
 
 def route_to(url: str, access: Access) -> Route:
     scheme, host, port = _parts(url)
+    advice = access.passed_over or REGISTER
     if not access.repository and scheme != "https":
-        raise SourceError(Reason.NOT_ALLOWED, f"{shown_url(url)} is neither HTTPS nor registered. {REGISTER}")
+        raise SourceError(Reason.NOT_ALLOWED, f"{shown_url(url)} is not HTTPS. {advice}")
     proxy = "" if scheme == "ssh" else _proxy_for(scheme, host, port)
     # Behind a proxy, only the proxy may be able to resolve names.
-    addresses = () if proxy and access.repository else _resolve(host, f" {REGISTER}" if proxy else "")
+    addresses = () if proxy and access.repository else _resolve(host, f" {advice}" if proxy else "")
     if not access.repository and not all(map(is_public, addresses)):
-        raise SourceError(Reason.NOT_ALLOWED, f"{shown_url(url)} is not at a public address. {REGISTER}")
+        raise SourceError(Reason.NOT_ALLOWED, f"{shown_url(url)} is not at a public address. {advice}")
     if not proxy:
         return Route(scheme, host, port, "", addresses, port)
     first = urlsplit(proxy)

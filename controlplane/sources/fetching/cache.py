@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import astuple, replace
 from pathlib import Path
 
 from controlplane.sources.access import Access
@@ -19,11 +20,14 @@ from controlplane.sources.programs import folders
 _SWEEP_SECONDS = 60
 
 
+def identity(access: Access) -> str:
+    """Equal for two that fetch alike."""
+    return hashlib.sha256(ascii(astuple(replace(access, age_key=""))).encode()).hexdigest()
+
+
 def place(url: str, access: Access, *more: str) -> Path:
     """What one set of credentials fetched is never served to another."""
-    who = (access.repository, access.username, access.password, access.ssh_key)
-    trust = (access.known_hosts, access.certificate_authority)
-    return folders.cache("fetched") / hashlib.sha256(ascii((url, who, trust, more)).encode()).hexdigest()
+    return folders.cache("fetched") / hashlib.sha256(ascii((url, identity(access), more)).encode()).hexdigest()
 
 
 @contextmanager
@@ -46,6 +50,8 @@ def writing(folder: Path) -> Iterator[None]:
     """One writer at a time, within `using`. Readers go on."""
     with (folder / "writer").open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
+        for left_by_a_kill in folder.glob("tmp_*"):
+            left_by_a_kill.unlink()
         yield
     sweep(folder.parent)
 

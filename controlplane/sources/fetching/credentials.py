@@ -23,7 +23,12 @@ def refused(url: str, access: Access) -> SourceError:
         problem = f"does not exist or needs credentials, and the repository {access.repository} has none."
     else:
         problem = "does not exist or needs credentials. A superuser can register them under /repositories."
-    return SourceError(Reason.UNAUTHORIZED, f"{shown_url(url)} {problem}")
+    return failure(Reason.UNAUTHORIZED, f"{shown_url(url)} {problem}", access)
+
+
+def failure(reason: Reason, message: str, access: Access) -> SourceError:
+    """One that a repository which was passed over may explain."""
+    return SourceError(reason, f"{message} {access.passed_over}".rstrip())
 
 
 def untrusted(url: str) -> SourceError:

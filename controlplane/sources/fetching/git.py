@@ -3,13 +3,14 @@
 import shlex
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from controlplane.sources.access import Access
+from controlplane.sources.access import AccessFor
 from controlplane.sources.errors import Reason, SourceError
-from controlplane.sources.fetching import credentials, git_failures, limits
+from controlplane.sources.fetching import credentials, git_failures, limits, web
 from controlplane.sources.fetching.addresses import Route, route_to
+from controlplane.sources.fetching.connections import exchange
+from controlplane.sources.fetching.wording import shown_url
 from controlplane.sources.programs import folders, running
 
 _CONFIG = {
@@ -46,10 +47,11 @@ def run_locally(folder: Path, arguments: Sequence[str], given: bytes = b"") -> b
     return None if finished.code else finished.stdout
 
 
-@dataclass(frozen=True)
 class Remote:
-    url: str
-    access: Access
+    def __init__(self, url: str, access_for: AccessFor) -> None:
+        self.url = url
+        self.access = access_for(url)
+        self._access_for = access_for
 
     def refs(self, options: Sequence[str], patterns: Sequence[str] = ()) -> dict[str, str]:
         """The id of each ref; an annotated tag gives its commit's."""
@@ -60,6 +62,27 @@ class Remote:
         return {name: ids.get(f"{name}^{{}}", found) for name, found in ids.items() if not name.endswith("^{}")}
 
     def run(self, folder: Path, command: Sequence[str], refs: Sequence[str], seconds: float) -> bytes:
+        try:
+            return self._run(folder, command, refs, seconds)
+        except git_failures.RedirectedError:
+            moved = self._moved_to()
+        # GitLab redirects so. Any other target may be somebody else's repository, and is for the user to choose.
+        if moved == f"{self.url.rstrip('/')}.git":
+            return Remote(moved, self._access_for)._run(folder, command, refs, seconds)
+        if moved:
+            raise SourceError(Reason.NOT_FOUND, f"{shown_url(self.url)} has moved to {shown_url(moved)}. Use that URL.")
+        problem = "redirects to something that is not a Git repository, such as a page for signing in."
+        raise SourceError(Reason.NOT_FOUND, f"{shown_url(self.url)} {problem}")
+
+    def _moved_to(self) -> str:
+        """git does not say where to."""
+        url = f"{self.url.rstrip('/')}/info/refs?service=git-upload-pack"
+        headers = {"Authorization": header} if (header := credentials.basic(self.access)) else {}
+        location = exchange("GET", url, self.access, headers, limits.MIB).headers.get("Location", "")
+        target = web.resolved(url, location).partition("?")[0]
+        return target.removesuffix("/info/refs") if location and target.endswith("/info/refs") else ""
+
+    def _run(self, folder: Path, command: Sequence[str], refs: Sequence[str], seconds: float) -> bytes:
         route = route_to(self.url, self.access)
         with folders.scratch() as private:
             for environment in (

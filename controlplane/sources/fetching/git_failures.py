@@ -60,7 +60,7 @@ def explained(said: str, url: str, access: Access) -> SourceError:
         return credentials.untrusted(url)
     for pattern, reason, message in _CAUSES:
         if re.search(pattern, text):
-            return SourceError(reason, message.format(url=where, name=access.repository))
+            return credentials.failure(reason, message.format(url=where, name=access.repository), access)
     if status := re.search(r"returned error: (\d+)", text):
         return SourceError(Reason.FETCH_FAILED, f"{where} answered HTTP {status[1]}.")
     # The server may echo what it was sent.

@@ -42,7 +42,7 @@ def parsed(listed: str) -> dict[str, Entry]:
         # Git makes no such tree, but it transfers one.
         is_placed = parent in entries and entries[parent].mode == "040000" and not path.startswith("/")
         is_long = max(len(path), entry.size if entry.is_link else 0) > limits.MAX_PATH_BYTES
-        if name in ("", ".", "..") or path in entries or not is_placed or is_long:
+        if name in ("", ".", "..") or path in entries or not is_placed or is_long or path.count("/") > limits.MAX_DEPTH:
             raise SourceError(Reason.RENDER_FAILED, f"The commit holds a path that cannot be used: {shown(path)}")
         entries[path] = entry
     if sum(entry.is_link for entry in entries.values()) > limits.MAX_LINKS:

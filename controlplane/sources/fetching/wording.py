@@ -1,5 +1,7 @@
 """Other people's text in our messages."""
 
+import re
+
 
 def shown(text: str, most: int = 200) -> str:
     """Short, on one line and storable."""
@@ -8,5 +10,5 @@ def shown(text: str, most: int = 200) -> str:
 
 
 def shown_url(url: str) -> str:
-    """The query of a redirect often holds a signature."""
-    return shown(url.partition("?")[0])
+    """Without a password, and without the query, where a redirect often has a signature."""
+    return shown(re.sub(r"//[^/@:]*+:[^/]*@", "//", url.partition("?")[0][:2000]))
