@@ -5,11 +5,12 @@ import os
 import re
 import signal
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from subprocess import PIPE, Popen, TimeoutExpired
+from typing import Any
 
 from django.conf import settings
 
@@ -63,8 +64,8 @@ def run(
         home = stack.enter_context(folders.scratch())
         with _starting(program):
             group = stack.enter_context(processes.process_group())
-            start = partial(
-                Popen[bytes],
+            start: Callable[[], Popen[Any]] = partial(
+                Popen,
                 ["/bin/sh", "-c", _LIMITED, program, *limits, str(paths[0]), *arguments],
                 cwd=folder,
                 env={**_basic_environment(paths, home), **environment},
