@@ -77,6 +77,7 @@ INSTALLED_APPS = [
     "controlplane.engine",
     "controlplane.administration",
     "controlplane.stack",
+    "controlplane.importing",
     "controlplane.dashboard",
     "controlplane.dashboard.config.Admin",
     "django.contrib.auth",
