@@ -1,6 +1,6 @@
 """The routes that the URLs and the OpenAPI document are both made from."""
 
-from api import accounts, actions, clusters, history, manifests, metrics, resources
+from api import accounts, actions, clusters, history, manifests, metrics, repositories, resources, webhooks
 from api.base import View
 
 # Below a kind's plural.
@@ -31,6 +31,10 @@ GENERAL: dict[str, type[View]] = {
     "clusters/<cluster>/resume": clusters.Resume,
     "clusters/<cluster>/apply": manifests.Apply,
     "clusters/<cluster>/plan": manifests.Plan,
+    "repositories": repositories.Repositories,
+    "repositories/<repository>": repositories.OneRepository,
+    "repositories/<repository>/check": repositories.Check,
+    "repositories/<repository>/webhook": webhooks.Push,
     "history": history.Everything,
     "grants": accounts.Grants,
     "grants/<int:id>": accounts.OneGrant,

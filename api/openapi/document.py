@@ -31,6 +31,7 @@ _PARAMETERS: dict[str, tuple[Object, str]] = {
     "resourceVersion": (_TEXT, "Watch from this version. One that is too old gives 410."),
     "sendInitialEvents": (_FLAG, "Start the watch with what exists, then a bookmark."),
     "timeoutSeconds": (_NUMBER, "End the watch after this long; at most 1800."),
+    "url": (_TEXT, "A repository below the prefix. By default the prefix itself."),
     "watch": (_FLAG, "Stream changes as lines of JSON."),
 }
 _EXAMPLES = {"cluster": "sandbox", "namespace": "default", "name": "example"}
@@ -90,6 +91,8 @@ def _operation(view: type[View], method: str, provider: AnyProvider | None) -> O
             "default": {"description": "Refused.", "content": {"application/json": {"schema": schemas.STATUS}}},
         },
     }
+    if not view.authentication_classes:
+        operation["security"] = []
     if method in view.bodies:
         operation["requestBody"] = {"content": _body(view.bodies[method], provider)}
     if provider and view in (resources.Item, resources.Collection):

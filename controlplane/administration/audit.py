@@ -1,4 +1,4 @@
-"""Changes to clusters, grants and tokens go into the same history as those to resources."""
+"""Changes to clusters, repositories, grants and tokens go into the same history as those to resources."""
 
 from uuid import NAMESPACE_URL, uuid5
 

@@ -14,7 +14,18 @@ from django.urls import URLPattern, URLResolver, path
 
 from controlplane.accounts import browsers
 from controlplane.accounts.models import Role
-from controlplane.dashboard import accounts, actions, clusters, editor, erasure, history, home, listing, resource
+from controlplane.dashboard import (
+    accounts,
+    actions,
+    clusters,
+    editor,
+    erasure,
+    history,
+    home,
+    listing,
+    repositories,
+    resource,
+)
 from controlplane.dashboard.pages import access_of, page, user_of
 from controlplane.store.errors import Refusal
 
@@ -39,6 +50,11 @@ PAGES: dict[str, tuple[str, View]] = {
     "pause_cluster": ("clusters/<name>/pause/", clusters.pause),
     "resume_cluster": ("clusters/<name>/resume/", clusters.resume),
     "remove_cluster": ("clusters/<name>/remove/", clusters.remove),
+    "repositories": ("repositories/", repositories.show_all),
+    "add_repository": ("repositories/-/add/", repositories.edit),
+    "repository": ("repositories/<name>/", repositories.show),
+    "edit_repository": ("repositories/<name>/edit/", repositories.edit),
+    "remove_repository": ("repositories/<name>/remove/", repositories.remove),
     "grants": ("grants/", accounts.manage_grants),
     "tokens": ("tokens/", accounts.manage_tokens),
     "kubeconfig": ("tokens/kubeconfig/", accounts.download_kubeconfig),

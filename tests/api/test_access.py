@@ -11,8 +11,10 @@ from django.urls import reverse
 
 from api.urls import VIEWS
 from controlplane.accounts.models import Grant
+from controlplane.administration import repositories
 from controlplane.dashboard.site import PAGES
 from controlplane.store.models import Revision
+from controlplane.store.revisions import OPERATOR
 from tests.support.objects import NAMESPACE, bundle, config_map
 from tests.support.people import api_as, browser_as, person
 
@@ -43,6 +45,11 @@ ROUTES = {
     "clusters/<cluster>/resume": {"post": "superuser"},
     "clusters/<cluster>/apply": {"post": "editor"},
     "clusters/<cluster>/plan": {"get": "outsider", "post": "editor"},
+    "repositories": {"get": "superuser", "post": "superuser"},
+    "repositories/<repository>": dict.fromkeys(["get", "put", "patch", "delete"], "superuser"),
+    "repositories/<repository>/check": {"get": "superuser"},
+    # No token stands in for a signature.
+    "repositories/<repository>/webhook": {"post": set()},
     "grants": {"get": "outsider", "post": "admin"},
     "grants/<int:id>": {"delete": "admin"},
     "tokens": {"get": "outsider", "post": "outsider"},
@@ -76,6 +83,9 @@ ADMIN_PAGES = {
     **dict.fromkeys(
         ["register", "edit_cluster", "check_cluster", "pause_cluster", "resume_cluster", "remove_cluster"], "superuser"
     ),
+    **dict.fromkeys(
+        ["repositories", "add_repository", "repository", "edit_repository", "remove_repository"], "superuser"
+    ),
     **dict.fromkeys(["auth_user_changelist", "auth_user_add", "auth_group_changelist", "auth_group_add"], "superuser"),
     # These two open for whoever has the role anywhere.
     "add": {"outsider", "editor", "admin", "superuser"},
@@ -84,7 +94,8 @@ ADMIN_PAGES = {
 
 
 @pytest.fixture
-def world(harness, superuser):
+def world(harness, superuser, proxy):
+    repositories.register(OPERATOR, {"metadata": {"name": "sandbox"}, "spec": {"url": proxy.endpoint.server}})
     harness.cluster.patch(
         NAMESPACE, harness.namespace, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}
     )
@@ -138,6 +149,7 @@ def test_every_route_as_everyone(harness, world):
             "namespace": harness.namespace,
             "name": MARKER,
             "id": key,
+            "repository": "sandbox",
         }
         values["plural"] = "clusterbundles" if is_wide else "bundles"
         path = "/" + re.sub(r"<(?:int:)?(\w+)>", lambda match, values=values: str(values[match[1]]), route)
@@ -161,7 +173,9 @@ def test_every_route_as_everyone(harness, world):
             if who in allowed(least[method]):
                 assert response.status_code in (200, 201, 409, 422), place
             else:
-                assert response.status_code in ((401,) if who == "anonymous" else (403, 404)), place
+                assert response.status_code in ((401,) if who == "anonymous" or "webhook" in route else (403, 404)), (
+                    place
+                )
                 assert not has_changed, place
             assert who not in ("anonymous", "outsider") or MARKER not in response.text, place
 

@@ -113,10 +113,11 @@ def test_generated_requests_find_no_500(demo, tmp_path):
         *("--suppress-health-check", "all", "--request-timeout", "20"),
     ]
     schema = demo.call("GET", "/openapi.json")
+    spared = ("/clusters", "/clusters/{cluster}", "/repositories", "/repositories/{repository}", "/tokens/{id}")
     for path, item in schema["paths"].items():
         # Nothing may register an address to dial, revoke our token, or open a watch that never ends.
         for method in [method for method in item if method != "parameters"]:
-            if method != "get" and path in ("/clusters", "/clusters/{cluster}", "/tokens/{id}"):
+            if method != "get" and path in spared:
                 del item[method]
             else:
                 item[method]["parameters"] = [one for one in item[method]["parameters"] if one["name"] != "watch"]
