@@ -79,7 +79,7 @@ ADMIN_PAGES = {
         "editor",
     ),
     "act abandon": "admin",
-    "act erase": "superuser",
+    "erase": "superuser",
     **dict.fromkeys(
         ["register", "edit_cluster", "check_cluster", "pause_cluster", "resume_cluster", "remove_cluster"], "superuser"
     ),
