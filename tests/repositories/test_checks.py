@@ -1,4 +1,4 @@
-"""Registered repositories against a real Git server."""
+"""Registered repositories against real servers."""
 
 import pytest
 
@@ -6,7 +6,7 @@ from controlplane.repositories.access import access_for
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching.fetcher import Fetcher
 from tests.repositories.samples import repository
-from tests.support.repositories import GitServer
+from tests.support.repositories import ChartServer, GitServer, Registry, SshServer
 
 PASSWORD = "deploy-password"
 CHECK = "/repositories/team/check"
@@ -55,3 +55,23 @@ def test_a_namespace_that_is_not_admitted_reaches_nothing_and_learns_why(server,
     with pytest.raises(SourceError, match="The repository team covers this URL, but does not admit") as refused:
         fetcher.with_access(access_for("sandbox", "billing")).commit(server.url, "main")
     assert (refused.value.reason, server.requests) == (Reason.NOT_ALLOWED, [])
+
+
+def test_a_pasted_ssh_key_opens_a_real_server(api):
+    with SshServer() as ssh:
+        ssh.commit({"web.yaml": ""})
+        key = ssh.access.ssh_key.strip().replace("\n", "\r\n")
+        api("POST", "/repositories", repository(url=ssh.url, sshKey=key, knownHosts=ssh.access.known_hosts))
+        assert api("GET", CHECK).json()["health"] == "Reachable"
+
+
+@pytest.mark.parametrize(("kind", "private"), [(ChartServer, {"password": PASSWORD}), (Registry, {"private": True})])
+def test_a_registered_prefix_covers_all_that_a_chart_needs(api, kind, private):
+    with kind(tls=True, **private) as charts:
+        charts.publish("shop", "1.0.0", {"templates/web.yaml": ""})
+        login = {"username": charts.username, "password": charts.password}
+        api("POST", "/repositories", repository(url=charts.url, certificateAuthority=charts.certificate_authority))
+        assert api("GET", CHECK).json()["health"] == "Unauthorized"
+        api("PATCH", "/repositories/team", {"spec": login})
+        assert api("GET", CHECK).json()["health"] == "Reachable"
+        assert Fetcher(access_for("sandbox", "shop")).chart(charts.url, "shop", "1.x").archive()[:2] == b"\x1f\x8b"
