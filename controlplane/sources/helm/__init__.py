@@ -1,0 +1,1 @@
+"""A Helm chart to objects, by the real `helm`."""
