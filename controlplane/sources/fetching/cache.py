@@ -48,12 +48,12 @@ def using(folder: Path) -> Iterator[None]:
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
     """One writer at a time, within `using`. Readers go on."""
+    sweep(folder.parent)
     with (folder / "writer").open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         for left_by_a_kill in folder.glob("tmp_*"):
             left_by_a_kill.unlink()
         yield
-    sweep(folder.parent)
 
 
 def store(file: Path, content: bytes) -> None:

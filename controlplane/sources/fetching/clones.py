@@ -1,12 +1,13 @@
 """The cached commits of one repository: a bare, shallow clone, and a listing of each commit."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching import cache, git, limits, trees
-from controlplane.sources.fetching.git_failures import UnadvertisedError
+from controlplane.sources.fetching.git_failures import DamagedError, UnadvertisedError
 from controlplane.sources.fetching.wording import shown, shown_url
 
 _FETCH = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"]
@@ -37,19 +38,23 @@ class Clone:
     def listing(self) -> Listing:
         if not self._listing.exists() and self._is_overgrown():
             cache.discard(self._folder)
-        with cache.using(self._folder):
-            self._ensure()
+        with self._fetched():
             return Listing(**json.loads(self._listing.read_bytes()))
 
     def blobs(self, ids: Collection[str]) -> dict[str, bytes]:
-        with cache.using(self._folder):
-            # The clone may have been discarded since it was listed.
-            self._ensure()
-            found = self._objects(ids)
-        if len(found) < len(ids):
+        # The clone may have been discarded since it was listed.
+        with self._fetched():
+            return self._objects(ids)
+
+    @contextmanager
+    def _fetched(self) -> Iterator[None]:
+        try:
+            with cache.using(self._folder):
+                self._ensure()
+                yield
+        except DamagedError:
             cache.discard(self._folder)
-            raise SourceError(Reason.FETCH_FAILED, "The cached copy of the repository was damaged; it is fetched anew.")
-        return found
+            raise
 
     def _is_overgrown(self) -> bool:
         """Starting again costs one commit's download, which is less than git's own collection of garbage."""
@@ -62,17 +67,24 @@ class Clone:
         with cache.writing(self._folder):
             if not self._listing.exists():
                 self._prepare()
-                self._fetch()
+                self._tidy()
+                try:
+                    self._fetch()
+                except SourceError:
+                    self._tidy()
+                    raise
                 cache.store(self._listing, json.dumps(asdict(self._list())).encode())
 
     def _prepare(self) -> None:
+        for name in ("objects", "refs", "listings"):
+            (self._folder / name).mkdir(exist_ok=True)
         if not (self._folder / "HEAD").exists():
-            for name in ("objects", "refs", "listings"):
-                (self._folder / name).mkdir(exist_ok=True)
             config = f"[core]\nbare=true\nrepositoryFormatVersion=1\n[extensions]\nobjectFormat={self._format}\n"
             cache.store(self._folder / "config", config.encode())
             cache.store(self._folder / "HEAD", b"ref: refs/heads/none\n")
-        # What a killed fetch leaves behind.
+
+    def _tidy(self) -> None:
+        """Removes what a fetch leaves behind if it fails or is killed."""
         for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/*.keep", "listings/tmp_*"):
             for file in self._folder.glob(pattern):
                 file.unlink()
@@ -93,9 +105,13 @@ class Clone:
         if listed is None:
             raise SourceError(Reason.NOT_FOUND, f"{shown_url(self._remote.url)} has no such commit.")
         entries = listed.decode(errors="surrogateescape")
-        links = {entry.id for entry in trees.parsed(entries).values() if entry.is_link}
+        links = {
+            entry.id
+            for entry in trees.parsed(entries).values()
+            if entry.is_link and entry.size <= limits.MAX_LINK_BYTES
+        }
         found = self._objects([commit, *links])
-        headers, _, message = found.pop(commit, b"").decode(errors="replace").partition("\n\n")
+        headers, _, message = found.pop(commit).decode(errors="replace").partition("\n\n")
         author = headers.partition("\nauthor ")[2].partition(" <")[0]
         subject = " ".join(message.strip().replace("\r", "").partition("\n\n")[0].split())
         targets = {link: target.decode(errors="surrogateescape") for link, target in found.items()}
@@ -108,7 +124,7 @@ class Clone:
         for name in names:
             end = output.find(b"\n", start)
             if end < 0 or not output[start:end].isdigit():
-                break
+                raise DamagedError
             size = int(output[start:end])
             found[name] = output[end + 1 : end + 1 + size]
             start = end + size + 2

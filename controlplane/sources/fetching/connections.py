@@ -82,7 +82,8 @@ def _problem(error: Exception, route: Route) -> str:
 
 @lru_cache(maxsize=64)
 def _trust(authority: str) -> ssl.SSLContext:
-    return tls_context(Endpoint("", authority.lstrip("\ufeff")))
+    # ssl takes ASCII only, and a bundle's comments may hold more.
+    return tls_context(Endpoint("", authority.encode("ascii", "ignore").decode()))
 
 
 def _connected(route: Route, access: Access) -> HTTPConnection:
@@ -146,4 +147,4 @@ def _deadline(connection: HTTPConnection, where: str) -> Iterator[None]:
         finally:
             timer.cancel()
             if is_late.is_set():
-                raise SourceError(Reason.FETCH_FAILED, f"{where} took more than {limits.DOWNLOAD_SECONDS} s.")
+                raise limits.too_slow(where, limits.DOWNLOAD_SECONDS)

@@ -2,6 +2,7 @@
 
 import shlex
 import ssl
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -20,6 +21,7 @@ _CONFIG = {
     "fetch.unpackLimit": "1",
     "pack.threads": "1",
     "http.followRedirects": "false",
+    "http.proxyAuthMethod": "basic",
     "http.lowSpeedLimit": "1",
     "http.lowSpeedTime": "60",
 }
@@ -62,10 +64,16 @@ class Remote:
         return {name: ids.get(f"{name}^{{}}", found) for name, found in ids.items() if not name.endswith("^{}")}
 
     def run(self, folder: Path, command: Sequence[str], refs: Sequence[str], seconds: float) -> bytes:
+        started = time.monotonic()
         try:
             return self._run(folder, command, refs, seconds)
         except git_failures.RedirectedError:
             moved = self._moved_to()
+        except SourceError as error:
+            # A slow server may recover, which a program past its limit will not.
+            if error.reason is Reason.LIMIT_EXCEEDED and time.monotonic() - started >= seconds:
+                raise limits.too_slow(shown_url(self.url), seconds) from None
+            raise
         # GitLab redirects so. Any other target may be somebody else's repository, and is for the user to choose.
         if moved == f"{self.url.rstrip('/')}.git":
             return Remote(moved, self._access_for)._run(folder, command, refs, seconds)
@@ -124,6 +132,7 @@ class Remote:
         options = {
             "BatchMode": "yes",
             "StrictHostKeyChecking": "yes",
+            "Port": route.port,
             "HostKeyAlias": route.host if route.port == 22 else f"[{route.host}]:{route.port}",
             "UpdateHostKeys": "no",
             "CheckHostIP": "no",

@@ -12,10 +12,19 @@ class RedirectedError(SourceError):
     pass
 
 
+class DamagedError(SourceError):
+    def __init__(self) -> None:
+        super().__init__(Reason.FETCH_FAILED, "The cached copy of the repository was damaged; it is fetched anew.")
+
+
 class UnadvertisedError(SourceError):
     """The server gives out only the commits that its refs point at."""
 
 
+_DAMAGE = re.compile(
+    r"^(fatal|error): .*(bad (object|shallow|config)|unresolved delta|necessary objects|is corrupt|not a git repo)",
+    re.MULTILINE,
+)
 _CAUSES = [
     (r"not our ref|couldn't find remote ref", Reason.NOT_FOUND, "{url} has no such commit."),
     (
@@ -32,7 +41,8 @@ _CAUSES = [
     (
         r"permission denied \(",
         Reason.UNAUTHORIZED,
-        "{url} refused the SSH key of the repository {name}. Check the user, and that the key has no passphrase.",
+        "{url} refused the SSH key of the repository {name}. "
+        "Check the user, and that the key is the private one and has no passphrase.",
     ),
     (
         r"repository .*not found|error: 404|not appear to be a git repo|could not be found|not valid: is this a git",
@@ -54,6 +64,8 @@ def explained(said: str, url: str, access: Access) -> SourceError:
         return RedirectedError(Reason.FETCH_FAILED, f"{where} redirects elsewhere. If it has moved, use its new URL.")
     if re.search(r"unadvertised object|want \w+ not valid", text):
         return UnadvertisedError(Reason.NOT_FOUND, f"{where} has no such commit.")
+    if _DAMAGE.search(text):
+        return DamagedError()
     if re.search(r"could not read (username|password)|authentication failed|returned error: 40[13]", text):
         return credentials.refused(url, access)
     if re.search(r"unable to access.*(certificate|ca cert|trust anchors)", text):

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from controlplane.documents.errors import UnreadableError
 from controlplane.sources.access import AccessFor
@@ -25,17 +25,16 @@ def refresh(repository: str, access_for: AccessFor) -> Path:
     url = index_url(repository)
     folder = cache.place(url, access_for(url), "index")
     with cache.using(folder):
-        conditions = {}
-        with suppress(FileNotFoundError), _opened(folder) as (facts, _):
-            if trails.is_open_to(facts["marks"], access_for):
-                conditions = facts["conditions"]
+        known = _facts(folder)
+        conditions = known["conditions"] if known and trails.is_open_to(known["marks"], access_for) else {}
         trail = trails.Trail(access_for)
         response = web.request(url, trail, limits.MAX_INDEX_BYTES, headers={"Accept-Encoding": "gzip", **conditions})
         if response.status != 304 or not conditions:
             text = web.body_of(response, f"{shown_url(repository)} is not a chart repository: it has no index.yaml.")
             facts = {"digest": charts.digest_of(text), "conditions": _conditions(response), "marks": trail.marks}
-            with cache.writing(folder):
-                cache.store(folder / "index", json.dumps(facts).encode() + b"\n" + text)
+            if facts != known:
+                with cache.writing(folder):
+                    cache.store(folder / "index", json.dumps(facts).encode() + b"\n" + text)
     return folder
 
 
@@ -69,9 +68,15 @@ def archive(repository: str, entry: Entry, access_for: AccessFor) -> bytes:
 
 
 @contextmanager
-def _opened(folder: Path) -> Iterator[tuple[dict[str, Any], Any]]:
+def _opened(folder: Path) -> Iterator[tuple[dict[str, Any], BinaryIO]]:
     with (folder / "index").open("rb") as file:
         yield json.loads(file.readline()), file
+
+
+def _facts(folder: Path) -> dict[str, Any]:
+    with suppress(FileNotFoundError), _opened(folder) as (facts, _):
+        return facts
+    return {}
 
 
 def _conditions(response: Response) -> dict[str, str]:

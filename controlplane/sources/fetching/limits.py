@@ -14,6 +14,7 @@ MAX_PATHS = 250_000
 MAX_PATH_BYTES = 4_000
 MAX_DEPTH = 100
 MAX_LINKS = 10_000
+MAX_LINK_BYTES = 1_024
 MAX_LINK_HOPS = 40
 MAX_FILE_BYTES = 32 * MIB
 # Of what one call reads or exports, and of an unpacked chart.
@@ -32,6 +33,10 @@ MAX_CACHE_IDLE_SECONDS = 7 * 24 * 3600
 
 def too_large(what: str, most: int) -> SourceError:
     return SourceError(Reason.LIMIT_EXCEEDED, f"{what} is larger than the limit of {most // MIB} MiB.")
+
+
+def too_slow(what: str, seconds: float) -> SourceError:
+    return SourceError(Reason.FETCH_FAILED, f"{what} took more than {seconds:g} s.")
 
 
 def too_many(what: str, most: int, things: str) -> SourceError:

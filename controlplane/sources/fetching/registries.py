@@ -80,7 +80,7 @@ def _tags(client: RegistryClient) -> list[str]:
         if not (following and listed):
             return tags
         page = f"tags/list{following[1]}" if following[1].startswith("?") else following[1]
-    raise SourceError(Reason.FETCH_FAILED, f"Listing {shown_url(client.url)} took over {limits.DOWNLOAD_SECONDS} s.")
+    raise limits.too_slow(f"Listing the tags of {shown_url(client.url)}", limits.DOWNLOAD_SECONDS)
 
 
 def _digest_of_tag(client: RegistryClient, version: str) -> str | None:

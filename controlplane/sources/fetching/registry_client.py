@@ -70,8 +70,14 @@ class RegistryClient:
                 ) from None
             self._scheme = "http"
             return self.request(path, most, method, headers)
+        if response.status in (400, 403) and self._session.authorization:
+            # Not every registry answers an expired token with a new challenge.
+            self._session.authorization = ""
+            response = self._send(url, most, method, headers)
         if response.status == 401 and self._is_own(response.url):
-            self._session.authorization = self._sign_in(response.headers.get("WWW-Authenticate", ""))
+            # The bare endpoint is asked as `helm registry login` does, since the name may be only a prefix.
+            scope = "" if path == "/v2/" else f"repository:{self._name}:pull"
+            self._session.authorization = self._sign_in(response.headers.get("WWW-Authenticate", ""), scope)
             response = self._send(url, most, method, headers)
         if response.status in (401, 403) and self._is_own(response.url):
             self._session.authorization = ""
@@ -108,7 +114,7 @@ class RegistryClient:
         except SourceError:
             return False
 
-    def _sign_in(self, challenge: str) -> str:
+    def _sign_in(self, challenge: str, scope: str) -> str:
         own = credentials.basic(self.access)
         if not challenge.lower().startswith("bearer "):
             return own
@@ -116,7 +122,6 @@ class RegistryClient:
         realm = found.get("realm", "")
         if not realm.startswith(("https://", f"{self._scheme}://")):
             raise SourceError(Reason.NOT_ALLOWED, f"{shown_url(self.url)} names a token service that is not HTTPS.")
-        scope = f"repository:{self._name}:pull" if self._name else ""
         query = urlencode({key: value for key, value in (("service", found.get("service")), ("scope", scope)) if value})
         url = f"{realm}{'&' if '?' in realm else '?'}{query}"
 

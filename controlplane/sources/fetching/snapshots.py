@@ -86,13 +86,8 @@ class Snapshot:
             except SourceError as error:
                 facts.add((path, str(error)))
                 continue
-            if entry is None:
-                facts.add((path, "absent"))
-                continue
-            # The top alone has no id of its own.
-            parts = [entry] if entry.path else self._tree.children(entry)
-            facts.add((path, " ".join(f"{part.id} {'' if entry.path else part.path}" for part in parts)))
-            if entry.path not in seen:
+            facts.add((path, entry.id if entry else "absent"))
+            if entry and entry.path not in seen:
                 fresh = [inner for inner in self._tree.beneath(entry) if inner.path not in seen]
                 seen.update(inner.path for inner in fresh)
                 waiting += [inner.path for inner in fresh if inner.is_link]

@@ -1,5 +1,6 @@
 """The paths of a commit, and where its symlinks lead."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -33,7 +34,7 @@ def parsed(listed: str) -> dict[str, Entry]:
     """From `git ls-tree -r -t -l -z`. The top has the path ""."""
     if listed.count("\0") > limits.MAX_PATHS:
         raise limits.too_many("The commit", limits.MAX_PATHS, "files and folders")
-    entries = {"": Entry("", "040000", "", 0)}
+    entries = {"": Entry("", "040000", hashlib.sha256(listed.encode(errors="surrogateescape")).hexdigest(), 0)}
     for line in listed.split("\0")[:-1]:
         facts, _, path = line.partition("\t")
         mode, _, found, size = facts.split()
@@ -41,8 +42,8 @@ def parsed(listed: str) -> dict[str, Entry]:
         parent, _, name = path.rpartition("/")
         # Git makes no such tree, but it transfers one.
         is_placed = parent in entries and entries[parent].mode == "040000" and not path.startswith("/")
-        is_long = max(len(path), entry.size if entry.is_link else 0) > limits.MAX_PATH_BYTES
-        if name in ("", ".", "..") or path in entries or not is_placed or is_long or path.count("/") > limits.MAX_DEPTH:
+        is_long = len(path) > limits.MAX_PATH_BYTES or path.count("/") > limits.MAX_DEPTH
+        if name in ("", ".", "..") or path in entries or not is_placed or is_long:
             raise SourceError(Reason.RENDER_FAILED, f"The commit holds a path that cannot be used: {shown(path)}")
         entries[path] = entry
     if sum(entry.is_link for entry in entries.values()) > limits.MAX_LINKS:
@@ -58,7 +59,7 @@ class Tree:
     def __init__(self, listed: str, targets: Mapping[str, str]) -> None:
         self._entries = parsed(listed)
         self._targets = targets
-        self._followed: dict[str, Entry] = {}
+        self._followed: dict[str, Entry | SourceError] = {}
         self._children: dict[str, list[Entry]] = defaultdict(list)
         for path, entry in self._entries.items():
             if path:
@@ -72,16 +73,13 @@ class Tree:
         if not entry.is_link:
             return entry
         if entry.path not in self._followed:
-            link, target = shown(entry.path), self._targets[entry.id]
-            if entry.path in through or len(through) >= limits.MAX_LINK_HOPS:
-                raise SourceError(Reason.RENDER_FAILED, f"The symlink {link} is part of a loop.")
-            if target.startswith("/"):
-                raise SourceError(Reason.NOT_ALLOWED, f"The symlink {link} leads out of the repository.")
-            found = self._walk(entry.path.rpartition("/")[0], target, (*through, entry.path))
-            if found is None:
-                raise SourceError(Reason.NOT_FOUND, f"The symlink {link} leads to {shown(target)}, which is absent.")
-            self._followed[entry.path] = found
-        return self._followed[entry.path]
+            try:
+                self._followed[entry.path] = self._target_of(entry, through)
+            except SourceError as error:
+                self._followed[entry.path] = error
+        if isinstance(found := self._followed[entry.path], SourceError):
+            raise SourceError(found.reason, str(found))
+        return found
 
     def children(self, folder: Entry) -> list[Entry]:
         _refuse_submodule(folder)
@@ -93,6 +91,19 @@ class Tree:
         while waiting:
             yield (entry := waiting.pop())
             waiting += self._children.get(entry.path, [])
+
+    def _target_of(self, entry: Entry, through: tuple[str, ...]) -> Entry:
+        link, target = f"The symlink {shown(entry.path)}", self._targets.get(entry.id)
+        if target is None:
+            raise SourceError(Reason.RENDER_FAILED, f"{link} holds more than {limits.MAX_LINK_BYTES:,} bytes.")
+        if entry.path in through or len(through) >= limits.MAX_LINK_HOPS:
+            raise SourceError(Reason.RENDER_FAILED, f"{link} is part of a loop.")
+        if target.startswith("/"):
+            raise SourceError(Reason.NOT_ALLOWED, f"{link} leads out of the repository.")
+        found = self._walk(entry.path.rpartition("/")[0], target, (*through, entry.path))
+        if found is None:
+            raise SourceError(Reason.NOT_FOUND, f"{link} leads to {shown(target)}, which is absent.")
+        return found
 
     def _walk(self, start: str, path: str, through: tuple[str, ...]) -> Entry | None:
         at = self._entries[start]
