@@ -1,6 +1,7 @@
 """Refs, fetches and the cache, against `git http-backend`."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -143,6 +144,16 @@ def test_the_cache_outlives_a_kill_and_damage(server, own_cache):  # noqa: F811
         pack.unlink()
     assert "damaged" in failure(snapshot.read, "a")
     assert snapshot.read("a") == b"2"
+    (clone / "shallow").write_text("damaged")
+    commit = server.commit({"a": "3"})
+    assert "damaged" in failure(look(server).snapshot, server.url, commit)
+    assert look(server).snapshot(server.url, commit).read("a") == b"3"
+
+
+def test_a_server_that_hangs_is_worth_another_try(server, monkeypatch):
+    monkeypatch.setattr(limits, "ASK_SECONDS", 0.2)
+    server.intercept = lambda request: time.sleep(2) or Reply(503)
+    assert failure(look(server).commit, server.url, "main") == f"FetchFailed: {server.url} took more than 0.2 s."
 
 
 def test_an_overgrown_clone_starts_again_under_a_snapshot_in_use(server, own_cache, monkeypatch):  # noqa: F811

@@ -133,6 +133,9 @@ def test_tokens_pages_and_redirected_blobs(front):
     assert [request.method for request in front.requests] == ["HEAD"]
     front.token = "second"
     assert chart(front, "1.0.0").digest == front.registry.digests["1.0.0"]
+    front.token = "third"
+    front.intercept = lambda request: Reply(403) if request.headers.get("authorization") == "Bearer second" else None
+    assert chart(front, "1.0.0").digest == front.registry.digests["1.0.0"]
 
 
 def test_a_blob_is_checked_against_its_digest(front):
