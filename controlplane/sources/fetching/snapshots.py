@@ -78,7 +78,8 @@ class Snapshot:
 
     def fingerprint(self, paths: Iterable[str]) -> str:
         """Changes when what the paths hold changes, also behind symlinks. An absent or unusable path counts too."""
-        facts, seen, waiting = set(), set(), list(paths)
+        facts, waiting = set(), list(paths)
+        seen: set[str] = set()
         while waiting:
             path = waiting.pop()
             try:
