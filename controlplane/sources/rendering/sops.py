@@ -36,7 +36,7 @@ def decrypted(name: str, content: bytes, age_key: str) -> tuple[bytes, set[str]]
         return content, set()
     try:
         # Git may have given the file other line ends since, which sops takes for part of a value.
-        text = text_of(content).replace("\r\n", "\n")
+        text = re.sub(r"\r\n?", "\n", text_of(content))
         if not any(_holds_ciphertext(line) for line in text.split("\n")):
             return content, set()
         if re.match(r"\s*\{", text):
