@@ -3,17 +3,18 @@
 import gzip
 import itertools
 import os
+import shutil
 import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks.loopback import Reply, Request, Server
+from controlplane.stack import git_http
 
-_ENVIRONMENT = {
+_GIT = Path(shutil.which("git") or "git")
+_ENVIRONMENT = git_http.WITHOUT_CONFIGURATION | {
     "PATH": os.environ["PATH"],
-    "GIT_CONFIG_GLOBAL": "/dev/null",
-    "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_COMMITTER_NAME": "Developer",
     "GIT_COMMITTER_EMAIL": "developer@example.com",
 }
@@ -90,20 +91,9 @@ class GitServer(Server, GitRepository):
         return sum(b"want " in body and b"deepen " in body for body in bodies)
 
     def answer(self, request: Request) -> Reply:
-        path, _, query = request.path.partition("?")
-        environment = _ENVIRONMENT | {
-            "GIT_PROJECT_ROOT": str(self.folder),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "GIT_PROTOCOL": request.headers.get("git-protocol", "") if self.speaks_version_2 else "",
-            "REQUEST_METHOD": request.method,
-            "PATH_INFO": path,
-            "QUERY_STRING": query,
-            "CONTENT_TYPE": request.headers.get("content-type", ""),
-        }
-        output = subprocess.run(["git", "http-backend"], env=environment, input=_body(request), capture_output=True)
-        head, _, body = output.stdout.partition(b"\r\n\r\n")
-        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
-        return Reply(int(headers.pop("Status", "200")[:3]), body, headers)
+        if not self.speaks_version_2:
+            request = replace(request, headers=request.headers | {"git-protocol": ""})
+        return git_http.answer(_GIT, self.folder, request)
 
 
 def _body(request: Request) -> bytes:
