@@ -1,5 +1,6 @@
 """Kustomizations, against the real kustomize."""
 
+import json
 import subprocess
 
 import pytest
@@ -234,6 +235,13 @@ def test_errors_are_short_and_name_the_repositorys_file(shop):
     shop.latest = shop.snapshot(files)
     expected = {name: message for name, (_, message) in cases.items() if message}
     assert {name: shop.failure(path=name).removeprefix("RenderFailed: ") for name in expected} == expected
+
+
+def test_bases_nest_up_to_a_limit(shop):
+    files = {f"{n}/kustomization.yaml": kustomization(resources=[f"../{n - 1}"]) for n in range(1, 32)}
+    files["0/kustomization.yaml"] = kustomization(resources=["a.yaml"])
+    assert [*by_name(shop(files | {"0/a.yaml": manifest("a", spec=json.loads("[" * 95 + "]" * 95))}, "30"))] == ["a"]
+    assert shop.failure(path="31").endswith("kustomizations are nested deeper than the limit of 30")
 
 
 @pytest.mark.parametrize(

@@ -51,11 +51,17 @@ def test_manifests_count_at_any_depth_and_other_files_do_not(shop, monkeypatch):
 
 
 def test_directory_picks_files(shop):
-    shop({f"{path}.yaml": manifest(path.replace("/", "-")) for path in ("a", "b", "prod/a", "prod/eu/a", "test/a")})
+    shop(
+        {
+            f"{path}.yaml": manifest(path.replace("/", "-"))
+            for path in ("a", "b", "prod/a", "prod/eu/a", "test/a", ".k/a")
+        }
+    )
     for directory, expected in [
         ({"recurse": False}, "a b"),
         ({"include": ["prod/*.yaml"]}, "prod-a prod-eu-a"),
         ({"include": ["{a,b}.yaml", "./test"]}, "a b test-a"),
+        ({"include": [".k/*.yaml", "*b.yaml"]}, ".k-a b"),
         ({"exclude": ["prod/", "b.yaml"]}, "a test-a"),
         ({"include": ["**/a.yaml"], "exclude": ["*/eu/*"]}, "a prod-a test-a"),
     ]:

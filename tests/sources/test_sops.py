@@ -57,6 +57,11 @@ def test_plain_content_passes_as_it_is(encrypted):
         assert decrypted("file", content, "") == (content, set())
 
 
+def test_empty_documents_and_text_like_a_separator_hide_no_secret():
+    text = KEY.encrypt("---\n# Only this.\n---\na: |\n  one\n  ---\n  two\n---\n---\nb: three\n---\n")
+    assert opened(text)[1] == {"one\n---\ntwo\n", "three"}
+
+
 def test_an_objects_kind_and_name_are_no_secrets():
     assert opened(KEY.encrypt(secret("db", "swordfish")))[1] == {"swordfish", "payments"}
 
@@ -95,6 +100,7 @@ def test_sops_asks_no_key_service_that_a_file_names(encrypted, monkeypatch):
         entry["created_at"] = "2026-01-01T00:00:00Z"
         text = encrypted.replace("sops:\n", f"sops:\n    hc_vault: {json.dumps([entry])}\n")
         assert opened(text)[1] == {"swordfish"}
+        assert "none of the repository's age keys" in failure(opened, text, "db.yaml", OTHER_KEY.secret)
         assert not vault.requests
 
 

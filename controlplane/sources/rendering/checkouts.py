@@ -55,6 +55,7 @@ class Inputs:
     files: int = 0
     size: int = 0
     started: float = field(default_factory=time.monotonic)
+    _plain: dict[tuple[str, bytes, str], bytes] = field(default_factory=dict, repr=False)
 
     def count(self, files: int, size: int) -> None:
         self.files += files
@@ -67,9 +68,11 @@ class Inputs:
             raise past_limit(f"reading the source's files took longer than the limit of {MAX_SECONDS} s")
 
     def decrypted(self, name: str, content: bytes, age_key: str) -> bytes:
-        plain, secrets = sops.decrypted(name, content, age_key)
-        self.secrets |= secrets
-        return plain
+        # Many bases may share one encrypted file, each by a path of its own.
+        if (key := (name, content, age_key)) not in self._plain:
+            self._plain[key], secrets = sops.decrypted(*key)
+            self.secrets |= secrets
+        return self._plain[key]
 
 
 class Checkout:
@@ -81,7 +84,6 @@ class Checkout:
         self.prefix = prefix
         self.reads: set[str] = set()
         self._stored: dict[str, bytes] = {}
-        self._plain: dict[str, bytes] = {}
 
     def name_of(self, path: str) -> str:
         return self.prefix + posixpath.normpath(path)
@@ -111,6 +113,4 @@ class Checkout:
         return self._stored[path]
 
     def read(self, path: str) -> bytes:
-        if path not in self._plain:
-            self._plain[path] = self.inputs.decrypted(self.name_of(path), self.stored(path), self.age_key)
-        return self._plain[path]
+        return self.inputs.decrypted(self.name_of(path), self.stored(path), self.age_key)

@@ -57,7 +57,7 @@ def shortened(stderr: str, stage: Stage, top: Kustomization, secrets: Collection
     text = STAGED_PATH.sub(stage.name_of, text.replace(f"{stage.root}/", "")).replace(str(stage.root), ".")
     text = " ".join(text.split()) or "kustomize failed and gave no reason"
     field = re.search(r'unknown field "(\w+)"|Go struct field (?:\w+\.)+(\w+)', text)
-    place = failed.place_of(field[1] or field[2]) if field else failed.name
+    place = failed.place_of(field[1] or field[2]) if field else failed.place
     return f"{place}: {text if len(text) <= LONGEST else text[: LONGEST - 1] + '…'}"
 
 

@@ -15,16 +15,21 @@ class Kustomization:
     name: str
     content: Object = field(repr=False)
     text: str = field(default="", repr=False)
+    # By source.kustomize.
+    is_edited: bool = False
     # The folder that kustomize finds it in.
     staged: str = ""
 
     def place_of(self, text: str) -> str:
-        word = re.compile(
-            rf"(?<![\w./-]){re.escape(text.strip().splitlines()[0] if text.strip() else text)}(?![\w./-])"
-        )
+        first_line = text.strip().partition("\n")[0]
+        word = re.compile(rf"(?<![\w./-]){re.escape(first_line)}(?![\w./-])")
         lines = enumerate(self.text.split("\n"), 1)
         number = next((number for number, line in lines if word.search(line.partition("#")[0])), None)
-        return f"{self.name}, line {number}" if number else self.name
+        return f"{self.name}, line {number}" if number else self.place
+
+    @property
+    def place(self) -> str:
+        return f"{self.name} with source.kustomize" if self.is_edited else self.name
 
     def key_for(self, name: str) -> str:
         """The field's name as this file spells it, since Go reads it in any letter case."""

@@ -26,8 +26,7 @@ class Overlay:
 
     def over_kustomization(self) -> list[Document]:
         top = kustomization_at(self._folder)
-        if self._needs_kustomize:
-            top.name += " with source.kustomize"
+        top.is_edited = self._needs_kustomize
         return self._marked(kustomize.build(self._edited(top), self._locator, self._inputs))
 
     def over(self, documents: list[Document], bases: Sequence[str] = ()) -> list[Document]:

@@ -18,6 +18,7 @@ from controlplane.sources.rendering.patterns import Patterns
 MAX_DEPTH = 50
 _MANIFESTS = (".yaml", ".yml", ".json")
 _SKIP = b"+argocd:skip-file-rendering"
+_HIDDEN = re.compile(r"(^|[/{,])\.[^./]")
 _SIGNS = {"kind", "metadata", "spec"}
 _ADVICE = "if the file is no manifest, name it in directory.exclude"
 
@@ -30,8 +31,6 @@ class Folder:
 
 
 def read_folder(checkout: Checkout, path: str, options: Directory) -> Folder:
-    # A file that appears anywhere in it may count.
-    checkout.reads.add(path)
     walk = _Walk(checkout, path, options)
     walk.visit("")
     checkout.load(walk.files)
@@ -41,6 +40,8 @@ def read_folder(checkout: Checkout, path: str, options: Directory) -> Folder:
             folder.documents += _objects(checkout.name_of(file), checkout.read(file))
         if len(folder.documents) > limits.MAX_DOCUMENTS:
             raise past_limit(f"{checkout.name_of(path)}: {limits.TOO_MANY_DOCUMENTS}")
+    # The folder stands for all that was read in it, and for any file that may appear.
+    checkout.reads = {path}
     return folder
 
 
@@ -48,11 +49,15 @@ class _Walk:
     def __init__(self, checkout: Checkout, top: str, options: Directory) -> None:
         self._checkout, self._top, self._recurse = checkout, top, options.recurse
         self._include, self._exclude = Patterns(options.include or ["*"]), Patterns(options.exclude or [])
+        # What is hidden counts only for a pattern that spells out its dot.
+        self._hidden = [one for one in options.include or [] if _HIDDEN.search(one)]
+        self._include_hidden = Patterns(self._hidden)
         self.files: list[str] = []
         self.bases: list[str] = []
 
     def _counts(self, relative: str) -> bool:
-        return self._include.match(relative) and not self._exclude.match(relative)
+        include = self._include_hidden if "/." in f"/{relative}" else self._include
+        return include.match(relative) and not self._exclude.match(relative)
 
     def visit(self, folder: str) -> None:
         self._checkout.inputs.count(1, 0)
@@ -61,7 +66,7 @@ class _Walk:
         for name in self._checkout.snapshot.children(joined(self._top, folder)):
             relative = joined(folder, name)
             path = joined(self._top, relative)
-            if name.startswith(".") or self._exclude.match(relative):
+            if (name.startswith(".") and not self._hidden) or self._exclude.match(relative):
                 continue
             if self._is_folder(path):
                 if self._recurse and not self._is_built_by_a_tool(relative):

@@ -65,15 +65,14 @@ def _run(name: str, text: str, form: str, age_key: str) -> bytes:
     if not age_key.strip():
         raise _refusal(name, "its repository has no age key; a superuser registers one")
     arguments = ["--config", "/dev/null", "decrypt", "--input-type", form, "--output-type", form]
-    with folders.scratch() as folder:
-        finished = running.run(
-            "sops",
-            arguments,
-            folder=folder,
-            given=text.encode(),
-            environment={"SOPS_AGE_KEY": age_key},
-            seconds=SECONDS,
-        )
+    environment = {"SOPS_AGE_KEY": age_key}
+    try:
+        with folders.scratch() as folder:
+            finished = running.run(
+                "sops", arguments, folder=folder, given=text.encode(), environment=environment, seconds=SECONDS
+            )
+    except SourceError as error:
+        raise SourceError(error.reason, f"{name} is encrypted with SOPS: {error}") from None
     if finished.code:
         # What sops prints may quote a value or the key.
         raise _refusal(name, _PROBLEMS.get(finished.code, "its sops metadata is missing or damaged"))
@@ -101,7 +100,9 @@ def _yaml(name: str, text: str, age_key: str) -> tuple[bytes, set[str]]:
         piece = "---\n".join(part)
         if metadata:
             piece = text_of(_run(name, piece, "yaml", age_key))
-            for before, after in zip(part, _SEPARATOR.split(piece), strict=True):
+            if len(opened := _SEPARATOR.split(piece)) != len(part):
+                raise _refusal(name, "each --- between its documents must stand on a line of its own")
+            for before, after in zip(part, opened, strict=True):
                 secrets.update(_secret_values(read_object(before), _without_identity(read_object(after))))
         elif any(_holds_ciphertext(line) for line in piece.split("\n")):
             raise _refusal(name, "its sops metadata is missing")

@@ -20,7 +20,7 @@ from controlplane.sources.rendering.kustomizations import Kustomization, kustomi
 from controlplane.sources.rendering.locations import File, Location, Locator
 from controlplane.sources.rendering.references import Role
 
-MAX_DEPTH = 50
+MAX_DEPTH = 30
 GIVEN = "staged-objects"
 # As kustomize prints one, in an error or an annotation.
 STAGED_PATH = re.compile(
@@ -91,7 +91,7 @@ class Stage:
             except _PlacedError:
                 raise
             except SourceError as error:
-                has_a_line = re.match(r"[^:]*(://[^ ]*)?, (document|line) \d", str(error))
+                has_a_line = re.search(r", (document|line) \d", str(error))
                 place = "" if has_a_line else f"{holder.place_of(reference)}: "
                 raise _PlacedError(error.reason, f"{place}{error}") from None
 
