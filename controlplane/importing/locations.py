@@ -1,4 +1,4 @@
-"""A repository's URL, a path and a chart's version, as a source takes them."""
+"""A repository's URL and a path, as a source takes them."""
 
 import posixpath
 import re
@@ -10,7 +10,6 @@ NEEDS_A_REPOSITORY = "register the URL as a repository"
 
 # Up to the last @, since a password that was pasted in may hold anything; but an @ after a plain host is the path's.
 _USER = re.compile(r"(?<=://)(?![\w.-]+(?::[0-9]+)?/).*@", re.DOTALL)
-_VERSION_TAG = re.compile(r"v?\d+\.\d+\.\d+([-+_].*)?")
 
 
 def without_credentials(url: str) -> str:
@@ -40,10 +39,3 @@ def oci_chart(url: str) -> Object:
     """For a URL that ends in the chart's name."""
     repository, _, name = url.rstrip("/").rpartition("/")
     return {"repository": repository, "name": name}
-
-
-def version_of_tag(fields: Fields, key: str, tag: str) -> str:
-    if not _VERSION_TAG.fullmatch(tag):
-        fields.refuse(key, "a chart is chosen by its version or a range, not by a digest or a tag such as latest")
-    # A tag cannot hold a +.
-    return tag.replace("_", "+")

@@ -187,7 +187,7 @@ def test_kustomize_options():
         (FOLDER | {"kustomize": {"commonLabels": {"a": "b"}}}, "kustomize.commonLabels"),
         (FOLDER | {"kustomize": {"images": ["app:$ARGOCD_APP_REVISION_SHORT"]}}, "kustomize.images"),
         (FOLDER | {"kustomize": {"patches": [{"path": "a.yaml"}]}}, "kustomize.patches[0].path"),
-        ({"repoURL": "oci://example.com/shop", "targetRevision": "latest"}, "targetRevision"),
+        ({"repoURL": "oci://example.com/shop", "path": "deploy"}, "path"),
         (CHART | {"helm": {"fileParameters": [{"name": "a", "path": "b"}]}}, "helm.fileParameters"),
         (CHART | {"helm": {"valueFiles": ["https://example.com/a.yaml"]}}, "helm.valueFiles"),
         (CHART | {"helm": {"valueFiles": ["env/*.yaml"]}}, "helm.valueFiles"),

@@ -167,7 +167,10 @@ def test_a_registry_is_polled_at_the_charts_interval():
     assert source["interval"] == "9m"
 
 
-@pytest.mark.parametrize(("ref", "version"), [({"tag": "1.0.0_b"}, "1.0.0+b"), ({"tag": "a", "semver": "1.x"}, "1.x")])
+@pytest.mark.parametrize(
+    ("ref", "version"),
+    [(None, "latest"), ({"semver": "1.x", "digest": "sha256:a"}, "sha256:a"), ({"tag": "a", "semver": "1.x"}, "1.x")],
+)
 def test_an_oci_repository(ref, version):
     imported = Imported(FROM_REGISTRY, flux_source("OCIRepository", ref=ref))
     assert imported.source["chart"] == {
@@ -178,8 +181,8 @@ def test_an_oci_repository(ref, version):
     assert "helm.sh/chart" in imported.report
 
 
-@pytest.mark.parametrize("ref", [None, {"tag": "1.0.0", "digest": "sha256:a"}, {"semver": "*", "semverFilter": "rc"}])
-def test_an_artifact_that_no_version_names_gets_no_bundle(ref):
+def test_a_filter_on_tags_gets_no_bundle():
+    ref = {"semver": "*", "semverFilter": "rc"}
     assert Imported(FROM_REGISTRY, flux_source("OCIRepository", ref=ref)).is_refused_for("spec.chartRef")
 
 

@@ -9,7 +9,7 @@ from controlplane.importing.argo.environment import Environment
 from controlplane.importing.argo.helm import helm_options, value_files
 from controlplane.importing.argo.kustomize import kustomize_options
 from controlplane.importing.fields import Fields, filled
-from controlplane.importing.locations import folder, oci_chart, url_in, version_of_tag
+from controlplane.importing.locations import folder, oci_chart, url_in
 
 _RANGE = re.compile(r".*[*<>=~^|, ].*|v?\d+(\.\d+)?(\.[xX])+")
 _LONGEST_RELEASE_NAME = 53
@@ -81,9 +81,7 @@ def _chart(source: Fields) -> Object:
     elif not (name or source.child("helm")):
         source.note("repoURL", "is taken for a chart; a bundle reads no other OCI artifact")
     chart = oci_chart(url) if name in ("", oci_chart(url)["name"]) else {"repository": url, "name": name}
-    return chart | {
-        "version": version if _RANGE.fullmatch(version) else version_of_tag(source, "targetRevision", version)
-    }
+    return chart | {"version": version}
 
 
 def _directory(source: Fields) -> Object:

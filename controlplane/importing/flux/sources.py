@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from controlplane.documents.values import Object
 from controlplane.importing.fields import Fields
-from controlplane.importing.locations import NEEDS_A_REPOSITORY, folder, oci_chart, url_in, version_of_tag
+from controlplane.importing.locations import NEEDS_A_REPOSITORY, folder, oci_chart, url_in
 from controlplane.importing.metadata import read_source_metadata
 from controlplane.importing.originals import Key, Original, Originals
 
@@ -113,8 +113,6 @@ def registry_chart(spec: Fields) -> Object:
     layer.skip_if("mediaType", _CHART_LAYER)
     layer.skip("operation")
     digest, semver, tag = ref.text("digest"), ref.text("semver"), ref.text("tag", "latest")
-    ref.refuse_if_set("semverFilter", "a bundle filters no tags; narrow the range instead")
-    if digest:
-        ref.refuse("digest", "a chart is chosen by its version or a range; take the digest out to follow the tag")
-    version = semver or digest or version_of_tag(ref, "tag", tag)
-    return oci_chart(url_in(spec, "url")) | {"version": version}
+    if ref.text("semverFilter") and semver and not digest:
+        ref.refuse("semverFilter", "a bundle filters no tags; narrow the range instead")
+    return oci_chart(url_in(spec, "url")) | {"version": digest or semver or tag}
