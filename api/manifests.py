@@ -8,6 +8,7 @@ from api.resources import answer_for
 from controlplane.documents.reading import read_documents
 from controlplane.engine.plan import plans
 from controlplane.engine.submissions import apply_all
+from controlplane.store.errors import NotFound
 from controlplane.store.raw_manifests import set_objects
 
 
@@ -53,14 +54,22 @@ class Plan(View):
 
 
 class StoredPlan(View):
+    read_parameters = ("ref",)
+
     def get(self, request: Request, **route: str) -> Response:
-        """What the resource, as it is stored, would do to the cluster, were nothing paused."""
-        return Response({"items": plans.plan_stored(self.author, self.target())})
+        """What the stored resource would do, were nothing paused. `ref` is another Git ref or chart version."""
+        return Response({"items": plans.plan_stored(self.author, self.target(), self.parameter("ref"))})
 
 
 class Objects(View):
     write_parameters = ("dryRun", "message")
     bodies = {"put": "manifests"}
+
+    def get(self, request: Request, **route: str) -> Response:
+        """Its objects, pushed or rendered from its source. Secret values are sealed."""
+        if not self.kind().takes_manifests:
+            raise NotFound(f"A {self.kind().name} holds no manifests.")
+        return Response({"items": self.target().get().spec.get("objects", [])})
 
     def put(self, request: Request, **route: str) -> Response:
         """Set spec.objects from raw manifests, creating the resource if need be. Its own document replaces it."""

@@ -5,7 +5,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api.base import View
-from controlplane.engine.sources.subscriptions import look_now
+from controlplane.queue.subscriptions import look_now
 from controlplane.repositories import pushes, signatures
 from controlplane.repositories.models import Repository
 from controlplane.store.errors import Unauthorized

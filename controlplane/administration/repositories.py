@@ -9,8 +9,8 @@ from pydantic.alias_generators import to_camel
 
 from controlplane.administration import audit
 from controlplane.documents.values import Object, merge_patch
-from controlplane.engine.sources import subscriptions
 from controlplane.kinds.schema import DnsLabel, Model
+from controlplane.queue import subscriptions
 from controlplane.repositories.locations import locate
 from controlplane.repositories.models import Repository, Secrets
 from controlplane.repositories.spec import RepositorySpec

@@ -96,7 +96,7 @@ def with_its_render(revision: Revision) -> Revision:
     later = Revision.objects.filter(resource_uid=revision.resource_uid, number__gt=revision.number, erased_at=None)
     if render := later.filter(origin__rendered=origin.wanted).order_by("number").first():
         revision.content["spec"]["objects"] = render.content["spec"]["objects"]
-        revision.origin = render.origin | {"wanted": origin.wanted}
+        revision.origin = (render.origin or {}) | {"wanted": origin.wanted}
     return revision
 
 

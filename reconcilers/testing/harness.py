@@ -23,16 +23,17 @@ from controlplane.documents.reading import Document, read_object
 from controlplane.documents.values import Object
 from controlplane.engine.models import Event, InventoryItem, Run, Watch
 from controlplane.engine.plan import plans
+from controlplane.engine.sources import polls
 from controlplane.engine.submissions import apply_all
 from controlplane.engine.watching import holder
 from controlplane.engine.worker import batches
 from controlplane.history import entries
 from controlplane.kinds.registry import AnyProvider, installed
-from controlplane.queue import leases, marking
+from controlplane.queue import leases, marking, subscriptions
 from controlplane.stack.simulator import POD
 from controlplane.store import representation
 from controlplane.store.installation import identity
-from controlplane.store.models import FeedEntry, Installation, Resource, Work
+from controlplane.store.models import FeedEntry, Installation, Resource, Subscription, Work
 from controlplane.store.revisions import Author
 from controlplane.store.targets import Target
 from controlplane.store.writes import changes
@@ -139,7 +140,9 @@ class Harness(ExitStack[Any]):
         holder.nudged.set()
 
     def run_due(self) -> None:
-        """The passes that are owed now, as a worker would run them."""
+        """The polls and passes that are owed now, as a worker would run them."""
+        for address in subscriptions.due_addresses():
+            polls.poll(address, uuid4())
         for cluster_id in leases.clusters_with_work():
             batches.drain(cluster_id)
         if Watch.objects.filter(lease=None).exists():
@@ -162,17 +165,19 @@ class Harness(ExitStack[Any]):
         """
 
         def is_settled() -> bool:
-            return (not self._holder or watches.have_caught_up(self.cluster.client)) and not leases.clusters_with_work()
+            is_heard = not self._holder or watches.have_caught_up(self.cluster.client)
+            return is_heard and not (leases.clusters_with_work() or subscriptions.due_addresses())
 
         self.until(is_settled)
 
     def advance(self, seconds: float) -> None:
-        """Move `reconcilers.now()` on, and bring timers, backoffs and the end of a pause that much nearer."""
+        """Move `reconcilers.now()` on, and bring timers, polls, backoffs and the end of a pause that much nearer."""
         if seconds < 0:
             raise ValueError("the clock moves only forward")
         step = timedelta(seconds=seconds)
         clock.ahead += step
-        Work.objects.update(due_at=F("due_at") - step)
+        for model in (Work, Subscription):
+            model.objects.update(due_at=F("due_at") - step)
 
     def until_ready(self, resource: Object) -> Object:
         """Run passes and simulators until the resource is Ready and its children are watched."""

@@ -31,7 +31,7 @@ OF_A_KIND = {
     "/<name>/confirm": {"post": "editor"},
     "/<name>/erase": {"post": "superuser"},
     "/<name>/plan": {"get": "editor"},
-    "/<name>/objects": {"put": "editor"},
+    "/<name>/objects": {"get": "viewer", "put": "editor"},
     "/<name>/abandon": {"post": "admin"},
 }
 ROUTES = {

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from controlplane.accounts.access import Scope
 from controlplane.accounts.models import Role
@@ -20,9 +21,13 @@ from controlplane.engine.reconcile.change_sets import subject_of
 from controlplane.engine.reconcile.foresight import Foresight
 from controlplane.engine.reconcile.results import Result
 from controlplane.engine.reconcile.subjects import Subject, open_subject
+from controlplane.engine.sources.previews import Previews
 from controlplane.engine.writers import DryRunWriter
+from controlplane.kinds.context import Parent
 from controlplane.kinds.signals import Stall
 from controlplane.store.errors import BadRequest, Forbidden, NotFound
+from controlplane.store.models import Resource
+from controlplane.store.origins import Origin
 from controlplane.store.revisions import Author
 from controlplane.store.targets import Target
 from controlplane.store.writes import Changes, Saved, changes
@@ -38,22 +43,38 @@ class _Rehearsal:
     held_back: Result | None
 
 
-def plan(author: Author, change: Callable[[Changes], Sequence[Saved]]) -> list[Object]:
-    """One entry for each resource that the change saves or deletes."""
-    with changes(author, dry_run=True) as batch:
-        saved = change(batch)
-        batch.finish()
-        # Sealed values and transfers exist only inside the transaction; no cluster is waited on there.
-        rehearsals = [_prepare(one) for one in saved]
+def plan(author: Author, change: Callable[[Changes], Sequence[Saved]], looks_again: bool = False) -> list[Object]:
+    """One entry for each resource that the change saves or deletes. A source is rendered if the change edits it."""
+    previews = Previews(looks_again)
+    while True:
+        with changes(author, dry_run=True) as batch:
+            saved = change(batch)
+            # Sealed values and transfers exist only inside the transaction, which waits on no network.
+            if not previews.are_missing_for(saved):
+                saved = [previews.save(batch, one) for one in saved]
+                batch.finish()
+                rehearsals = [_prepare(one) for one in saved]
+                break
+        previews.render(lambda look, is_new: _rights_for(look.resource, look.parent, is_new, author)[1])
     foreseen = Foresight()
-    planned = [_rehearse(rehearsal, foreseen, author) for rehearsal in rehearsals]
+    planned = [_rehearse(rehearsal, foreseen, author, previews) for rehearsal in rehearsals]
     _mark_rivalries(planned)
     return planned
 
 
-def plan_stored(author: Author, target: Target) -> list[Object]:
-    """What the next pass would do as things stand, were nothing paused."""
-    return plan(author, lambda batch: [Saved(batch.lock(target), "unchanged")])
+def plan_stored(author: Author, target: Target, ref: str = "") -> list[Object]:
+    """What the next pass would do as things stand, were nothing paused; or with its source at another ref."""
+
+    def change(batch: Changes) -> list[Saved]:
+        resource = batch.lock(target)
+        if not ref:
+            return [Saved(resource, "unchanged")]
+        if not resource.origin:
+            raise BadRequest(f"{resource} has no source, so there is no ref to plan.")
+        source = {"git": {"ref": ref}} if "git" in resource.spec["source"] else {"chart": {"version": ref}}
+        return [batch.patch(target, {"spec": {"source": source}})]
+
+    return plan(author, change, looks_again=bool(ref))
 
 
 def plan_cluster(author: Author, cluster: Cluster) -> list[Object]:
@@ -101,22 +122,25 @@ def _prepare(saved: Saved) -> _Rehearsal:
     return _Rehearsal("deleted" if resource.deleted_at else saved.result, subject, dependencies.unmet(resource, chosen))
 
 
-def _is_provided_for(rehearsal: _Rehearsal) -> bool:
-    resource, deadline = rehearsal.subject.resource, time.monotonic() + PROVISION_SECONDS
-    while not (is_provided := dependencies.is_provided_for(resource, rehearsal.subject.parent)):
-        if rehearsal.saved == "created" or resource.cluster.paused or time.monotonic() > deadline:
+def _rights_for(resource: Resource, parent: Parent[Any], is_new: bool, author: Author) -> tuple[bool, bool]:
+    """Whether the resource has its own rights yet, and whether to act with those."""
+    deadline, acts_as = time.monotonic() + PROVISION_SECONDS, resource.provider and resource.provider.acts_as
+    while not (has_rights := not acts_as or dependencies.is_provided_for(resource, parent)):
+        if is_new or resource.cluster.paused or time.monotonic() > deadline:
             break
         time.sleep(0.1)
-    return is_provided
-
-
-def _rehearse(rehearsal: _Rehearsal, foreseen: Foresight, author: Author) -> Object:
-    subject, resource = rehearsal.subject, rehearsal.subject.resource
-    has_rights = not subject.provider.acts_as or _is_provided_for(rehearsal)
     # Whoever may save anything in the cluster learns nothing new through the installation's rights.
-    impersonates = has_rights or not author.access.allows(Scope(Role.EDIT, resource.cluster.name))
+    return has_rights, has_rights or not author.access.allows(Scope(Role.EDIT, resource.cluster.name))
+
+
+def _rehearse(rehearsal: _Rehearsal, foreseen: Foresight, author: Author, previews: Previews) -> Object:
+    subject, resource = rehearsal.subject, rehearsal.subject.resource
+    if failure := previews.failure_of(resource):
+        return entries.entry(resource, rehearsal.saved, failure)
+    has_rights, impersonates = _rights_for(resource, subject.parent, rehearsal.saved == "created", author)
     report = passes.run(subject, rehearsal.held_back, foreseen, impersonates)
-    return entries.for_report(resource, rehearsal.saved, report, rehearsal.held_back, has_rights)
+    entry = entries.for_report(resource, rehearsal.saved, report, rehearsal.held_back, has_rights)
+    return entry | ({"source": origin.shown.to_document()} if (origin := Origin.of(resource)) else {})
 
 
 def _mark_rivalries(planned: list[Object]) -> None:

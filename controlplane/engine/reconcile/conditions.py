@@ -7,6 +7,7 @@ from django.utils import timezone
 from controlplane.documents.values import Object, timestamp
 from controlplane.engine.reconcile.results import Outcome, Result
 from controlplane.store.models import Resource
+from controlplane.store.origins import SOURCE_READY, Origin
 from controlplane.store.rows import CLUSTER_PAUSED
 
 KEPT = "Kept"
@@ -38,6 +39,8 @@ def conditions_for(
             conditions.append(_own_condition(resource, name, str(own[name][0]), *own[name][1:]))
         elif resource.condition(name):
             conditions.append(resource.condition(name))
+    if origin := Origin.of(resource):
+        conditions.append(_condition(resource, SOURCE_READY, *origin.condition))
     if kept:
         conditions.append(_condition(resource, KEPT, "True", "DeletionOverruled", kept))
     if pause := resource.pause:

@@ -22,6 +22,7 @@ from controlplane.engine.reconcile.foresight import Foresight
 from controlplane.engine.reconcile.reports import Report
 from controlplane.engine.reconcile.results import Outcome, result_for
 from controlplane.engine.reconcile.subjects import open_subject
+from controlplane.engine.sources import polls, reporting
 from controlplane.engine.worker.completions import Completion, complete
 from controlplane.engine.writers import LiveWriter, PausedWriter
 from controlplane.kinds.signals import HOOK_ERRORS
@@ -53,6 +54,7 @@ class Pass:
         resource, started, log_id = self.resource, time.monotonic(), f"{random.getrandbits(64):016x}"
         structlog.contextvars.bind_contextvars(run=log_id)
         report, items = (self.reassessment, []) if self.reassessment else self._reconcile()
+        report = reporting.in_view_of_source(resource, report)
         seconds = time.monotonic() - started
         metrics.count_pass(resource, report.result.outcome, seconds)
         if report.result.outcome == Outcome.UNKNOWN and not resource.cluster.is_down:
@@ -70,6 +72,7 @@ class Pass:
             if _retire_if_stranded(resource):
                 return Report.bare(resource, passes.INTERRUPTED), []
             held_back = dependencies.unmet(resource, self.needed)
+            polls.resume_if_provided(resource, self.needed)
         except HOOK_ERRORS as error:
             report = Report.bare(resource, result_for(error, Redactor()))
         else:

@@ -12,6 +12,7 @@ from controlplane.celery_app import PERIODS, WORKER_THREADS
 from controlplane.engine.inventory import orphans
 from controlplane.engine.inventory.coverage import watched_children
 from controlplane.engine.jobs import run_job
+from controlplane.engine.sources import pollers
 from controlplane.engine.watching import polling, upkeep
 from controlplane.engine.worker import batches, lanes, plugins, slow_passes
 from controlplane.history import retention
@@ -30,6 +31,8 @@ def _sweep() -> None:
     resyncs.mark_due(settings.RESYNC_SECONDS, settings.DEEP_RESYNC_SECONDS, watched_children)
     for cluster_id in leases.clusters_with_work():
         batches.start(cluster_id)
+    pollers.renew_leases()
+    pollers.start_due()
     for cluster_id in cluster_probes.claim_due_probes():
         _start(cluster_probes.probe, cluster_id)
 

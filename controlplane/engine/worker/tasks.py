@@ -5,6 +5,8 @@ from typing import Any
 from celery.signals import setup_logging, worker_shutting_down
 
 from controlplane.celery_app import app
+from controlplane.engine.jobs import run_job
+from controlplane.engine.sources import pollers
 from controlplane.engine.watching import holder
 from controlplane.engine.worker import batches, scheduler
 from controlplane.monitoring import cluster_probes, heartbeats
@@ -14,6 +16,12 @@ from controlplane.queue import wakeups
 @app.task(name="reconcile")
 def reconcile(cluster_id: int) -> None:
     batches.start(cluster_id)
+
+
+@app.task(name="poll_sources")
+def poll_sources() -> None:
+    wakeups.received("poll_sources")
+    run_job(pollers.start_due)
 
 
 @app.task(name="probe")

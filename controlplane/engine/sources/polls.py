@@ -1,0 +1,168 @@
+"""One poll: every resource with one address is looked at, through one fetch, and those that changed are rendered."""
+
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from uuid import UUID
+
+import orjson
+import structlog
+from django.db import InterfaceError, OperationalError
+
+from controlplane import db
+from controlplane.clusters.models import Cluster
+from controlplane.documents.values import Object
+from controlplane.documents.wording import listing
+from controlplane.engine.jobs import run_job
+from controlplane.engine.reconcile import dependencies
+from controlplane.engine.sources import saving
+from controlplane.engine.sources.looks import RENDERS_AT_ONCE, Look
+from controlplane.queue import subscriptions
+from controlplane.queue.subscriptions import Claim
+from controlplane.repositories.access import access_among
+from controlplane.repositories.models import Repository
+from controlplane.sources.errors import Reason, SourceError
+from controlplane.sources.fetching.fetcher import Fetcher
+from controlplane.sources.programs import locating
+from controlplane.store.models import Resource
+from controlplane.store.origins import AWAITING, Obstacle, Origin
+
+log = structlog.get_logger(__name__)
+
+READS_AT_ONCE = 8
+FIRST_RETRY_SECONDS = 2
+# The same input would fail again, unless the template looked at something in the cluster.
+POLLS_BETWEEN_RETRIES = 10
+_NOT_NEEDED = ("spec", "memory", "last_pass")
+
+
+@dataclass(frozen=True)
+class _Finding:
+    """Of a look that stores no objects."""
+
+    look: Look
+    claim: Claim
+    origin: Origin
+    ending: Object
+
+
+def poll(address: str, token: UUID) -> bool:
+    """False if another poll had them. The caller keeps the leases under this token alive."""
+    looks = _load(subscriptions.claim(address, token))
+    with ThreadPoolExecutor(RENDERS_AT_ONCE, "render") as renders, ThreadPoolExecutor(READS_AT_ONCE, "read") as reads:
+
+        def examine(some: Sequence[tuple[Look, Claim]]) -> None:
+            findings = []
+            for look, claim in some:
+                if finding := _guarded(_examine, look, claim):
+                    findings.append(finding)
+                else:
+                    renders.submit(run_job, _render_and_finish, look, claim)
+            _finish(findings)
+
+        # Each on its own, so that a cluster that hangs keeps no other's waiting.
+        for pair in (pair for pair in looks if pair[0].reads_cluster):
+            reads.submit(run_job, examine, [pair])
+        examine([pair for pair in looks if not pair[0].reads_cluster])
+        db.release_connection()
+    return bool(looks)
+
+
+def _load(claims: Sequence[Claim]) -> list[tuple[Look, Claim]]:
+    """Without their objects, so that an idle poll costs the same for any size."""
+    if not claims:
+        return []
+    chosen, by_resource = {"ids": [claim.resource for claim in claims]}, {claim.resource: claim for claim in claims}
+    with db.snapshot():
+        resources = db.fetch(Resource, "uid = ANY(%(ids)s) AND origin IS NOT NULL", chosen, _NOT_NEEDED)
+        specs = dict(
+            db.query("SELECT uid, packed_spec - 'objects' FROM store_resource WHERE uid = ANY(%(ids)s)", chosen)
+        )
+        clusters = Cluster.objects.in_bulk({resource.cluster_id for resource in resources})
+        repositories = list(Repository.objects.all())
+    fetcher, looks = Fetcher(access_among([], bool)), []
+
+    @cache
+    def fetcher_for(cluster: str, namespace: str) -> Fetcher:
+        return fetcher.with_access(access_among(repositories, lambda one: one.admits(cluster, namespace)))
+
+    for resource in (resource for resource in resources if resource.provider):
+        resource.cluster, resource.spec = clusters[resource.cluster_id], orjson.loads(specs[resource.pk])
+        look = Look(resource, fetcher_for(resource.cluster.name, resource.namespace))
+        looks.append((look, by_resource.pop(resource.pk)))
+    if by_resource:
+        subscriptions.finish([claim.ending("") for claim in by_resource.values()])
+    return looks
+
+
+def _examine(look: Look, claim: Claim) -> _Finding | None:
+    """None if it has to be rendered."""
+    if look.reads_cluster and (waiting := _waiting(look, claim)):
+        return waiting
+    if look.seen == claim.seen and not (claim.failures and claim.failures % POLLS_BETWEEN_RETRIES == 0):
+        return _Finding(look, claim, look.origin, claim.ending(claim.seen, claim.failures and claim.failures + 1))
+    if origin := look.without_rendering():
+        return _Finding(look, claim, origin, claim.ending(look.seen))
+    return _waiting(look, claim) if look.is_chart else None
+
+
+def _awaited(origin: Origin, needed: dependencies.Needed) -> list[str]:
+    """Its rights. The first render also waits for `dependsOn`, since a chart asks which APIs there are."""
+    unready = (need for need, other in needed if not (other and other.is_ready))
+    return [str(need) for need in unready if need.provided or not origin.rendered]
+
+
+def resume_if_provided(resource: Resource, needed: dependencies.Needed) -> None:
+    """For a pass, which is what hears of a dependency's change."""
+    origin = Origin.of(resource)
+    if origin and origin.obstacle and origin.obstacle.reason == AWAITING and not _awaited(origin, needed):
+        subscriptions.mark_due([resource.pk])
+
+
+def _waiting(look: Look, claim: Claim) -> _Finding | None:
+    if not (names := _awaited(look.origin, dependencies.needed_by([look.resource])[look.resource.pk])):
+        return None
+    obstacle = Obstacle(reason=AWAITING, message=f"Rendering waits for {listing(names)}.", is_failure=False)
+    return _Finding(look, claim, look.origin.but(obstacle=obstacle), claim.ending(""))
+
+
+def _render(look: Look, claim: Claim) -> None:
+    is_saved = saving.save(look, look.render())
+    subscriptions.finish([claim.ending(look.seen) if is_saved else claim.ending("", again_in=0)])
+
+
+def _render_and_finish(look: Look, claim: Claim) -> None:
+    if finding := _guarded(_render, look, claim):
+        _finish([finding])
+
+
+def _guarded(work: Callable[[Look, Claim], _Finding | None], look: Look, claim: Claim) -> _Finding | None:
+    def tell(progress: str) -> None:
+        obstacle = Obstacle(reason="Installing", message=progress, is_failure=False)
+        saving.note([(look, look.origin.but(obstacle=obstacle))])
+        db.release_connection()
+
+    locating.progress.set(tell)
+    try:
+        return work(look, claim)
+    except (OperationalError, InterfaceError):
+        raise
+    except SourceError as error:
+        failure = error
+    except Exception as error:
+        log.error("a look at a source raised", traceback=look.redactor.hide(traceback.format_exc()))
+        failure = SourceError(Reason.FETCH_FAILED, f"{type(error).__name__}: {error}")
+    origin, failures = look.origin.but(obstacle=saving.obstacle_for(look, failure)), claim.failures + 1
+    if failure.may_pass or not look.has_found:
+        return _Finding(
+            look, claim, origin, claim.ending("", failures, FIRST_RETRY_SECONDS * 2 ** min(claim.failures, 20))
+        )
+    return _Finding(look, claim, origin, claim.ending(look.seen, failures))
+
+
+def _finish(findings: Sequence[_Finding]) -> None:
+    if findings:
+        late = saving.note([(one.look, one.origin) for one in findings])
+        subscriptions.finish([one.claim.ending("", again_in=0) if one.look in late else one.ending for one in findings])

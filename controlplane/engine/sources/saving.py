@@ -1,0 +1,91 @@
+"""Stores what looks found. One that began before the resource's origin last changed stores nothing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from django.db import transaction
+
+from controlplane import db
+from controlplane.accounts.access import SUPERUSER
+from controlplane.engine.sources.looks import Look, Rendering
+from controlplane.queue import marking
+from controlplane.queue.marking import Trigger
+from controlplane.sources.errors import Reason, SourceError
+from controlplane.store import rows, sealing
+from controlplane.store.admission import Provenance
+from controlplane.store.errors import Invalid, Refusal
+from controlplane.store.models import Resource
+from controlplane.store.origins import Obstacle, Origin
+from controlplane.store.raw_manifests import placed_in
+from controlplane.store.revisions import ENGINE, Author
+from controlplane.store.targets import Target
+from controlplane.store.writes import Changes, Saved, changes
+
+MOST_CAUSES = 3
+
+
+def save(look: Look, rendering: Rendering) -> bool:
+    """Objects that differ make a revision. False if the look is out of date."""
+    with changes(_author(look, rendering.origin)) as batch:
+        resource = rows.lock_named(Target.of(look.resource))
+        if not (resource and _is_as_found(resource, look)):
+            return False
+        if into(batch, resource, look, rendering).result == "unchanged":
+            batch.finish()
+            _update([(resource, rendering.origin)])
+    return True
+
+
+def into(batch: Changes, resource: Resource, look: Look, rendering: Rendering) -> Saved:
+    """Raises SourceError for objects that a bundle cannot hold."""
+    documents, origin = rendering.rendered.documents, rendering.origin
+    if not (documents or resource.spec.get("allowEmpty")):
+        raise SourceError(Reason.RENDER_FAILED, "The source gives no objects. If that is meant, set spec.allowEmpty.")
+    is_new_commit = origin.commit != look.origin.commit
+    message = f"{origin.shown.subject} ({origin.commit[:12]})" if is_new_commit and origin.commit else ""
+    objects, provenance = [one.content for one in documents], Provenance(origin, rendering.rendered.secrets)
+    try:
+        return batch.render(resource, objects, provenance, message or f"Rendered {origin.shown.revision}")
+    except Invalid as invalid:
+        causes = placed_in(documents, invalid.causes[:MOST_CAUSES])
+        words = (f"{cause.field.partition('].')[2] or cause.field}: {cause.message}" for cause in causes)
+        raise SourceError(Reason.RENDER_FAILED, "; ".join(words)) from None
+    except Refusal as refusal:
+        raise SourceError(Reason.NOT_ALLOWED, str(refusal)) from None
+
+
+def _author(look: Look, origin: Origin) -> Author:
+    """An edit of the source was authorised when it was saved. A push is nobody's whom we know."""
+    author = replace(ENGINE, channel="source", access=ENGINE.access if look.origin.is_current else SUPERUSER)
+    is_new_commit = origin.shown.author and origin.commit != look.origin.commit
+    return replace(author, name=str(origin.shown.author), channel="git") if is_new_commit else author
+
+
+def obstacle_for(look: Look, error: SourceError) -> Obstacle:
+    redactor = sealing.secrets_of(look.resource, look.redactor)
+    return Obstacle(reason=error.reason.value, message=redactor.message(look.in_context(error)))
+
+
+def note(found: Sequence[tuple[Look, Origin]]) -> set[Look]:
+    """For origins that change while the objects stay. Returns the looks that were busy or out of date."""
+    news = {look.resource.pk: (look, origin) for look, origin in found if origin != look.stored}
+    if not news:
+        return set()
+    with transaction.atomic():
+        # Only a lone one waits, which rules out deadlock.
+        locking = f"uid = ANY(%(ids)s) FOR NO KEY UPDATE {'SKIP LOCKED' if len(news) > 1 else ''}"
+        latest = db.fetch(Resource, locking, {"ids": list(news)}, ("spec", "memory", "last_pass"))
+        done = [(row, *news.pop(row.pk)) for row in latest if _is_as_found(row, news[row.pk][0])]
+        _update([(row, origin) for row, _, origin in done])
+    for _, look, origin in done:
+        look.stored = origin
+    return {look for look, _ in news.values()}
+
+
+def _is_as_found(resource: Resource, look: Look) -> bool:
+    return resource.pk == look.resource.pk and not resource.deleted_at and Origin.of(resource) == look.stored
+
+
+def _update(changed: Sequence[tuple[Resource, Origin]]) -> None:
+    db.update(Resource, [{"uid": resource.pk, "origin": origin.to_document()} for resource, origin in changed])
+    marking.mark_due([resource.pk for resource, _ in changed], Trigger.SOURCE)

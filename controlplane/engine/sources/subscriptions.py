@@ -1,3 +1,0 @@
-from controlplane.queue.subscriptions import look_now
-
-__all__ = ["look_now"]
