@@ -13,6 +13,7 @@ from django.shortcuts import redirect
 from controlplane.accounts.access import Scope
 from controlplane.accounts.models import Role
 from controlplane.clusters.models import Cluster
+from controlplane.dashboard.applications import UrlForm, chart_defaults, name_for
 from controlplane.dashboard.pages import access_of, author_of, page, resource_or_404, revisions_of
 from controlplane.dashboard.resource_forms import FieldsForm, YamlForm
 from controlplane.documents.errors import UnreadableError
@@ -25,6 +26,7 @@ from controlplane.store import authorisation, representation
 from controlplane.store.errors import BadRequest, Forbidden, Invalid, Refusal
 from controlplane.store.installation import identity
 from controlplane.store.models import Resource
+from controlplane.store.origins import is_sourced
 from controlplane.store.preconditions import Preconditions
 from controlplane.store.raw_manifests import resource_in
 from controlplane.store.revisions import diff_between
@@ -51,12 +53,17 @@ def add(request: HttpRequest) -> HttpResponse:
     offered = [one for one in installed().all() if not one.parent.internal and _scopes_for(request, one)]
     if not offered:
         raise Forbidden("You need the role edit somewhere to add a resource.")
+    url_form = UrlForm(
+        [one.parent for one in offered if one.parent.takes_source], request.GET if "url" in request.GET else None
+    )
     provider = next((one for one in offered if one.parent.name == request.GET.get("kind")), None)
-    if provider is None:
-        return page(request, "kinds", "Add a resource", kinds=[one.parent for one in offered])
-    kind, scope = provider.parent, _scopes_for(request, provider)[0]
-    metadata = {"name": "example"} | ({"namespace": scope.namespace or "default"} if kind.namespaced else {})
-    starter = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": provider.example or {}}
+    if provider is None or url_form.errors:
+        return page(request, "kinds", "Add a resource", kinds=[one.parent for one in offered], url_form=url_form)
+    kind, scope, source = provider.parent, _scopes_for(request, provider)[0], url_form.is_bound and url_form.source()
+    metadata = {"name": name_for(source) if source else "example"}
+    metadata |= {"namespace": scope.namespace or "default"} if kind.namespaced else {}
+    spec = {"source": source} if source else provider.example or {}
+    starter = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
     return _Editor(request, provider, starter, None).respond()
 
 
@@ -75,6 +82,7 @@ class _Editor:
         self._shown: Object = {}
         if self._data is None:
             self._form = self._form_for(request.GET.get("mode", ""), opened)
+            self._shown["has_source"] = is_sourced(provider.parent, opened["spec"])
         else:
             self._form = self._form_for(self._data.get("mode", ""), self._base(self._data), self._data)
         self._saving = SavingForm(
@@ -113,6 +121,7 @@ class _Editor:
         document = self._form.document() if self._take_upload(data) and self._take_whole_resource(data) else None
         if document is None or not self._saving.is_valid():
             return None
+        self._shown["has_source"] = is_sourced(self._provider.parent, document.get("spec"))
         if "switch" in data:
             self._form = self._form_for(data["switch"], document)
             return None
@@ -124,6 +133,11 @@ class _Editor:
             if "save" in data and data.get("planned", "") in ("", digest):
                 with changes(author_of(self._request), message=self._saving.cleaned_data["message"]) as batch:
                     return self._write(batch, document)
+            if self._shown["has_source"]:
+                target = Target.of(self._resource) if self._resource else self._new_target(document)
+                self._shown["defaults"] = chart_defaults(author_of(self._request), target, document)
+            if "defaults" in data and self._shown.get("defaults"):
+                return None
             self._shown["plan"] = plans.plan(author_of(self._request), lambda batch: [self._write(batch, document)])
             data["planned"] = digest
         except Invalid as invalid:
@@ -178,9 +192,12 @@ class _Editor:
         data |= {"revision": self._resource.revision, "planned": "stale"}
         return True
 
+    def _new_target(self, document: Object) -> Target:
+        return Target.named_by(document, self._saving.cleaned_data["cluster"])
+
     def _write(self, batch: Changes, document: Object) -> Saved:
         if self._resource is None:
-            return batch.create(Target.named_by(document, self._saving.cleaned_data["cluster"]), document)
+            return batch.create(self._new_target(document), document)
         as_opened = Preconditions(uid=str(self._resource.uid), revision=self._resource.revision)
         saved = batch.replace(Target.of(self._resource), document, as_opened)
         # Both sides are sealed by now.

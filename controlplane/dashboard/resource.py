@@ -15,7 +15,8 @@ from controlplane.engine.models import Run
 from controlplane.history import entries
 from controlplane.store import representation
 from controlplane.store.authorisation import scope_of
-from controlplane.store.models import Resource
+from controlplane.store.models import Resource, Revision
+from controlplane.store.origins import Origin
 from controlplane.store.targets import Target
 
 MOST_CHILDREN = 200
@@ -49,12 +50,23 @@ def show(request: HttpRequest, uid: UUID) -> HttpResponse:
         reported=excerpt(
             {key: value[:MOST_CHILDREN] if isinstance(value, list) else value for key, value in resource.status.items()}
         ),
+        origin=Origin.of(resource),
+        undo_to=_undo_to(resource),
         steps=_steps(resource),
         branches=_branches(resource, children),
         child_count=len(children),
         hidden_children=len(children) - MOST_CHILDREN,
         **timeline,
     )
+
+
+def _undo_to(resource: Resource) -> int | None:
+    """An edit of a source and its render are one change."""
+    earlier = Revision.objects.filter(resource_uid=resource.pk, number__lt=resource.revision)
+    if origin := Origin.of(resource):
+        is_edit = Q(origin__wanted=origin.rendered) & ~Q(origin__rendered=origin.rendered)
+        earlier = earlier.filter(Q(origin=None) | ~is_edit)
+    return earlier.order_by("-number").values_list("number", flat=True).first()
 
 
 def _steps(resource: Resource) -> list[Object]:

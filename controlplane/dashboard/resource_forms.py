@@ -15,15 +15,18 @@ from controlplane.documents.writing import to_yaml
 from controlplane.kinds.declarations import Kind
 from controlplane.kinds.json_schema import schema_of
 from controlplane.kinds.signals import FieldError
+from controlplane.store.origins import is_sourced
 from controlplane.store.raw_manifests import placed_in
 
 _TEXT, _MAP = {"type": "string"}, {"type": "object", "additionalProperties": {"type": "string"}}
 
 
-def _schema(kind: Kind[Any, Any], is_new: bool) -> Object:
+def _schema(kind: Kind[Any, Any], is_new: bool, has_source: bool) -> Object:
     spec = clone(schema_of(kind.spec))
     if kind.takes_manifests:
         spec["properties"]["objects"]["format"] = MANIFESTS
+    if kind.takes_source:
+        del spec["properties"]["objects" if has_source else "source"]
     names = dict.fromkeys(["name", "namespace"] if kind.namespaced else ["name"], _TEXT) if is_new else {}
     metadata = {"properties": names | {"labels": _MAP}, "required": list(names)}
     return {"properties": {"metadata": metadata, "spec": spec}, "required": ["metadata", "spec"]}
@@ -35,9 +38,10 @@ class FieldsForm(SchemaForm):
     mode = "fields"
 
     def __init__(self, kind: Kind[Any, Any], is_new: bool, document: Object, data: Any = None) -> None:
-        super().__init__(_schema(kind, is_new), document, data)
+        has_source = is_sourced(kind, document.get("spec"))
+        super().__init__(_schema(kind, is_new, has_source), document, data)
         base = clone(document)
-        self.upload_into = "spec.objects" if kind.takes_manifests else ""
+        self.upload_into = "spec.objects" if kind.takes_manifests and not has_source else ""
         if self.upload_into and isinstance(base.get("spec"), dict):
             base["spec"].pop("objects", None)
         self.fields["base"] = forms.CharField(widget=forms.HiddenInput, initial=canonical(base).decode())

@@ -1,7 +1,9 @@
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
 from django import template
+from django.forms import BoundField
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
@@ -52,3 +54,8 @@ def as_text(value: Any) -> str:
 @register.filter
 def entry_kind(entry: entries.Entry) -> str:
     return entries.position_of(entry)[1]
+
+
+@register.filter
+def any_in_use(fields: Iterable[BoundField]) -> bool:
+    return any(field.value() or field.errors for field in fields)
