@@ -65,7 +65,6 @@ def source_of(source: Fields, context: Context, bundle_name: str, detected: str)
     # Only the repository knows whether the folder holds a chart, whose release must then keep its name.
     is_unknown = not (detected or source.child("directory"))
     if is_unknown and context.name != bundle_name and len(context.name) <= _LONGEST_RELEASE_NAME:
-        source.note("path", "if it holds no chart, take helm.releaseName out of the bundle")
         return filled(git=git, directory=directory, helm=helm)
     return filled(git=git, directory=directory)
 

@@ -65,7 +65,9 @@ def _holds_a_chart(checkout: Checkout, path: str) -> bool:
 
 
 def _refuse_helm(source: Source, folder: str) -> None:
-    if given := [key for key, value in (source.helm.to_document() if source.helm else {}).items() if value]:
+    """`releaseName` alone passes, since an imported Application needs it in case its folder holds a chart."""
+    settings = source.helm.to_document() if source.helm else {}
+    if given := [key for key, value in settings.items() if value and key != "releaseName"]:
         raise failure(f"helm.{given[0]} is set, but the folder {folder} holds no Chart.yaml")
 
 
