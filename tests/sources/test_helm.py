@@ -5,7 +5,8 @@ import json
 import pytest
 
 from controlplane.documents.writing import to_yaml
-from controlplane.sources.helm import output, template
+from controlplane.sources.helm import files as reading
+from controlplane.sources.helm import template
 from tests.support import helm
 from tests.support.helm import chart, data_of, shows, under
 from tests.support.objects import config_map, definition
@@ -21,7 +22,7 @@ def test_hooks_and_definitions_are_included_and_tests_are_not(render):
     files = {
         "crds/gadgets.json": json.dumps(definition("included.example.com"), indent="\t"),
         "crds/README.md": "Not a manifest: at all: no",
-        "templates/b.yaml": f"{hook('migrate', 'pre-upgrade')}---\n# Nothing\n---\n{to_yaml(config_map('b'))}",
+        "templates/b.yaml": f"{hook('migrate', 'test, pre-upgrade')}---\n# Nothing\n---\n{to_yaml(config_map('b'))}",
         "templates/list.yaml": to_yaml({"apiVersion": "v1", "kind": "List", "items": [config_map("item")]}),
         "templates/tests/probe.yaml": hook("probe", "test"),
         "templates/NOTES.txt": "Thank you",
@@ -78,18 +79,8 @@ def test_files_as_people_save_them_give_what_helm_gives(render):
 
 def test_helmignore_hides_what_it_hides_from_helm(render):
     rules = "# A comment\n*.bak\n/top.txt\nci/\nfiles/*.md\n[^a-x].txt\n"
-    paths = [
-        "a.bak",
-        "files/b.bak",
-        "top.txt",
-        "files/top.txt",
-        "ci/a",
-        "files/ci",
-        "files/a.md",
-        "files/deep/a.md",
-        "z.txt",
-        "a.txt",
-    ]
+    paths = ["a.bak", "top.txt", "ci/a", "z.txt", "a.txt"]
+    paths += [f"files/{name}" for name in ("b.bak", "top.txt", "ci", "a.md", "deep/a.md")]
     listed = shows(files='.Files.Glob "**.{bak,txt,md}" | toJson', ci='.Files.Glob "**ci**" | toJson')
     ours = {".helmignore": rules, "templates/shown.yaml": listed, "templates/.shown.yaml.swp": "{{"}
     files = chart(dict.fromkeys(paths, "x") | ours)
@@ -117,6 +108,14 @@ def test_helmignore_hides_what_it_hides_from_helm(render):
             {"Chart.yaml": "name: shop\n\tversion: 1"},
             "Chart.yaml: document 1, line 2: YAML is indented with spaces, and this line starts with a tab",
         ),
+        (
+            {"templates/a.yaml": "text"},
+            "the output of shop/templates/a.yaml is not a valid manifest: expected an object with keys",
+        ),
+        (
+            {"values.yaml": "a: 1\nb: c: d"},
+            "cannot load values.yaml: line 2: mapping values are not allowed in this context",
+        ),
         ({"Chart.yaml": "name: shop"}, "validation: chart.metadata.version is required"),
         ({"crds/a.yaml": "- a"}, "shop/crds/a.yaml: line 1: expected an object with keys"),
     ],
@@ -134,9 +133,9 @@ def test_endless_includes_give_a_short_message(render):
 
 
 def test_time_and_output_are_limited(render, monkeypatch):
-    monkeypatch.setattr(output, "MAX_BYTES", 2**20)
-    large = chart({"templates/a.yaml": shows(a='repeat 1100000 "a"')})
-    assert render.failure(large) == "LimitExceeded: the chart's output is larger than the limit of 1 MiB."
-    monkeypatch.setattr(template, "SECONDS", 0.3)
+    monkeypatch.setattr(reading, "MAX_VALUES", 1000)
+    many = chart({f"templates/{name}.yaml": f"{shows(name)}x: {list(range(600))}" for name in "ab"})
+    assert render.failure(many).endswith("values and output are past the limit of 64 MiB or 1,000 values.")
+    monkeypatch.setattr(template, "SECONDS", 1.5)
     endless = chart({"templates/a.yaml": "{{ range 100000 }}{{ range 100000 }}{{ end }}{{ end }}"})
-    assert render.failure(endless) == "LimitExceeded: helm did not finish within 0.3 s."
+    assert render.failure(endless) == "LimitExceeded: helm did not finish within 1.5 s."

@@ -1,6 +1,7 @@
 """What a chart sees of the cluster."""
 
 import json
+import time
 
 import pytest
 import urllib3
@@ -80,6 +81,24 @@ def status(code, reason, message):
 def test_a_failed_lookup_never_looks_like_an_absent_object(render, proxy, answer):
     proxy.intercept = lambda request: answer if request.path.endswith("/secrets/db") else None
     assert render.failure(PASSWORD).startswith("ClusterFailed: shop/templates/shown.yaml:6: lookup of secrets failed: ")
+
+
+def test_nor_does_a_kind_that_a_gateway_left_out(render, proxy):
+    proxy.intercept = lambda request: (200, {}, b'{"ok": true}') if request.path == "/api/v1" else None
+    assert render.failure(PASSWORD).endswith("the answer to /api/v1 is not that of a Kubernetes API server.")
+
+
+def test_a_namespace_or_kind_that_does_not_exist_holds_nothing(render):
+    shown = shows(a='lookup "v1" "Secret" "absent" "db" | len', b='lookup "v1" "Nothing" "default" "db" | len')
+    files = chart({"templates/shown.yaml": shown})
+    assert data_of(render(files)) == render.as_helm_installs(files, ".") == {"shown": {"a": "0", "b": "0"}}
+
+
+def test_a_slow_cluster_is_not_taken_for_an_endless_chart(render, proxy, monkeypatch):
+    monkeypatch.setattr("controlplane.sources.helm.template.SECONDS", 4)
+    proxy.intercept = lambda request: time.sleep(0.5)
+    files = chart({"templates/a.yaml": '{{ range 99 }}{{ $_ := lookup "v1" "Secret" "a" (print .) }}{{ end }}'})
+    assert render.failure(files).startswith("ClusterFailed: the cluster answers too slowly")
 
 
 def test_a_cluster_that_is_away_fails_the_render(render, proxy):

@@ -154,4 +154,4 @@ def test_subcharts_are_limited_in_number_and_size(render, monkeypatch):
     assert render.failure(files).endswith("more than the limit of 2 subcharts.")
     monkeypatch.setattr(assembly, "MAX_CHARTS", 10)
     monkeypatch.setattr(assembly, "MAX_BYTES", 2**20)
-    assert render.failure(files).endswith("more than the limit of 1 MiB.")
+    assert render.failure(files).endswith("past the limit of 50,000 files or 1 MiB.")

@@ -8,6 +8,7 @@ from controlplane.sources.helm.values import default_values
 from controlplane.sources.programs import running
 from tests.support import helm
 from tests.support.helm import archive, chart, data_of, shows, under
+from tests.support.rendering import AgeKey
 from tests.support.repositories import Server
 
 git, render = helm.git, helm.render
@@ -68,6 +69,28 @@ def test_values_mean_what_they_mean_to_helm(render):
 def test_a_values_file_in_utf_16_is_read(render):
     files = chart({"prod.yaml": "name: é\r\n".encode("utf-16")})
     assert values_of(render(files, helm={"valuesFiles": ["prod.yaml"]})) == {"name": "é"}
+
+
+def test_a_last_line_of_any_length_counts(render):
+    files = chart({"values.yaml": "a: ".ljust(4096, "x"), "b.yaml": "b: ".ljust(4096, "x")})
+    rendered = render(files, helm={"valuesFiles": ["b.yaml"], "values": {"c": "x" * 4088}})
+    assert list(values_of(rendered)) == ["a", "b", "c"]
+
+
+def test_encrypted_values_are_decrypted_with_the_key_of_the_repository(render):
+    key = AgeKey()
+    own, prod = key.encrypt("token: own-token"), key.encrypt("host: shop\npassword: prod-password", only="password")
+    files, options = chart({"values.yaml": own, "prod.yaml": prod}), {"valuesFiles": ["prod.yaml"]}
+    assert render.failure(files).startswith("DecryptionFailed: values.yaml is encrypted with SOPS")
+    render.age_key = key.secret
+    rendered = render(files, helm=options)
+    assert values_of(rendered) == {"token": "own-token", "host": "shop", "password": "prod-password"}
+    assert rendered.secrets == {"own-token", "prod-password"}
+    assert render.failure(files | {"templates/a.yaml": "{{ fail .Values.password }}"}, helm=options).endswith(
+        "[redacted]"
+    )
+    foreign = render.failure(chart({"charts/db.tgz": archive({"values.yaml": own}, "db")}))
+    assert foreign.endswith("a packaged chart's own values are not decrypted.")
 
 
 def test_a_target_path_takes_the_text_as_it_is(render):
@@ -131,6 +154,11 @@ def test_the_schemas_of_the_chart_and_its_enabled_subcharts_judge_the_merged_val
     ]
 
 
+def test_a_violation_shows_no_line_of_the_value(render):
+    files = chart({"values.schema.json": schema(a={"format": "regex"})})
+    assert render.failure(files, helm={"values": {"a": "(one\ntwo"}}).endswith(": a of shop: is not a valid regex")
+
+
 def test_no_reference_is_followed_out_of_the_chart_and_the_rest_is_checked(render):
     (render.folder / "outside.json").write_text("false")
     with Server() as server:
@@ -161,6 +189,7 @@ def test_no_reference_is_followed_out_of_the_chart_and_the_rest_is_checked(rende
     ("text", "message"),
     [
         ("{\n,}", "values.schema.json: line 2: Expecting"),
+        ('{"minimum": "1"}', "values.schema.json is no valid schema: minimum of shop: got string, want number"),
         ('{"$ref": "#/absent"}', '"values.schema.json#/absent" not found'),
     ],
 )

@@ -57,9 +57,13 @@ class Renderer:
         self._proxy = proxy
         self._endpoint = endpoint
 
+    def _access_for(self, url):
+        assert "://127.0.0.1:" in url
+        return Access("loopback", age_key=self.age_key)
+
     def request(self, files=None, path=".", published=None, helm=None, user="", **fields):
         """`files` are committed to a new repository. `published` is a source's `chart`."""
-        fetcher = Fetcher(lambda url: Access("loopback", age_key=self.age_key))
+        fetcher = Fetcher(self._access_for)
         repository = files and self._git.repository()
         git = files and {"url": repository.url, "path": path}
         source = Source.model_validate({"git": git, "chart": published, "helm": helm})

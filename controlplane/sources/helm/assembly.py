@@ -11,11 +11,13 @@ from controlplane.kinds.source import ChartSource
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching import archives
 from controlplane.sources.helm import ignoring
+from controlplane.sources.helm.files import Reader
 from controlplane.sources.helm.metadata import Dependency, Metadata
 from controlplane.sources.rendering.request import Request
 
 MAX_CHARTS = 500
 MAX_DEPTH = 10
+MAX_FILES = 50_000
 MAX_BYTES = 256 * 1024 * 1024
 
 
@@ -30,13 +32,15 @@ class Part:
 
 
 class Assembly:
-    def __init__(self, request: Request, scratch: Path) -> None:
+    def __init__(self, request: Request, scratch: Path, reader: Reader) -> None:
         self.parts: list[Part] = []
         self.reads: set[str] = set()
         self._request = request
         self._scratch = scratch
+        self._reader = reader
         self._numbers = count()
         self._bytes = 0
+        self._files = 0
 
     def build(self, into: Path) -> Part:
         request = self._request
@@ -55,8 +59,8 @@ class Assembly:
             problem = f"dependencies nest deeper than the limit of {MAX_DEPTH} levels; does a chart depend on itself?"
             raise SourceError(Reason.LIMIT_EXCEEDED, f"{part.place}: {problem}")
         self.parts.append(part)
-        metadata = Metadata(part.folder, part.place)
-        vendored = {one: Metadata(one.folder, one.place) for one in self._vendored(part)}
+        metadata = Metadata(part.folder, part.place, self._reader)
+        vendored = {one: Metadata(one.folder, one.place, self._reader) for one in self._vendored(part)}
         used, missing = set(), []
         for dependency in dict.fromkeys(metadata.dependencies):
             # Helm takes any version that it finds. In Git that may be a leftover, if there is another to be had.
@@ -97,7 +101,7 @@ class Assembly:
                 subchart = self._fetched(part, dependency, locked.get(dependency) or dependency.version or "*")
             except SourceError as error:
                 raise SourceError(error.reason, f"{metadata.file}: dependency {dependency.name}: {error}") from None
-            found = Metadata(subchart.folder, subchart.place)
+            found = Metadata(subchart.folder, subchart.place, self._reader)
             if found.name != dependency.name or not dependency.allows(found.version):
                 raise SourceError(
                     Reason.RENDER_FAILED,
@@ -165,8 +169,10 @@ class Assembly:
         return number
 
     def _move(self, folder: Path, into: Path) -> None:
-        self._bytes += sum(path.stat().st_size for path in folder.rglob("*"))
-        if self._bytes > MAX_BYTES:
-            problem = f"the chart and its dependencies hold more than the limit of {MAX_BYTES // 2**20} MiB."
-            raise SourceError(Reason.LIMIT_EXCEEDED, problem)
+        sizes = [path.stat().st_size for path in folder.rglob("*")]
+        self._bytes += sum(sizes)
+        self._files += len(sizes)
+        if self._bytes > MAX_BYTES or self._files > MAX_FILES:
+            limit = f"{MAX_FILES:,} files or {MAX_BYTES // 2**20} MiB"
+            raise SourceError(Reason.LIMIT_EXCEEDED, f"the chart and its dependencies are past the limit of {limit}.")
         folder.rename(into)

@@ -1,27 +1,28 @@
 """`.helmignore`. Helm would apply the top chart's to its dependencies too, and a dependency's own to nothing."""
 
 import shutil
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from controlplane.sources.errors import Reason, SourceError
 
 FILE = ".helmignore"
-MAX_RULES = 1000
+MAX_RULES = 500
 
 
-@dataclass(frozen=True)
 class _Rule:
-    text: str
+    def __init__(self, text: str) -> None:
+        pattern = text.removeprefix("!").removesuffix("/").replace("[^", "[!")
+        self._names = pattern.removeprefix("/").split("/")
+        self._is_whole_path = "/" in pattern
+        self._needs_folder = text.endswith("/")
+        # In Helm, `!` does not bring a file back: it ignores all others.
+        self._is_negated = text.startswith("!")
 
     def ignores(self, parts: tuple[str, ...], is_folder: bool) -> bool:
-        """In Helm, `!` does not bring a file back: it ignores all others."""
-        pattern = self.text.removeprefix("!").removesuffix("/").replace("[^", "[!")
-        wanted = pattern.removeprefix("/").split("/")
-        names = parts if "/" in pattern else parts[-1:]
-        matches = len(names) == len(wanted) and all(map(fnmatchcase, names, wanted))
-        return (matches and (is_folder or not self.text.endswith("/"))) != self.text.startswith("!")
+        names = parts if self._is_whole_path else parts[-1:]
+        matches = len(names) == len(self._names) and all(map(fnmatchcase, names, self._names))
+        return (matches and (is_folder or not self._needs_folder)) != self._is_negated
 
 
 def remove_ignored(chart: Path, name: str) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -54,10 +55,15 @@ class ClusterView:
         # Why an API gave no list of its kinds. That matters only to a chart which looks one of them up.
         self.unserved: dict[str, str] = {}
         self.announced: set[Defined] = set()
+        self.seconds_waited = 0.0
         self._transport = cluster.transport
         self._secrets = secrets
         self._answers: dict[str, Answer] = {}
         self._bytes = 0
+
+    @property
+    def was_asked(self) -> bool:
+        return "/version" in self._answers
 
     def announce(self, kinds: Iterable[Defined]) -> None:
         """Show these kinds as served and empty, where the cluster lacks their whole group and so can hold none."""
@@ -87,10 +93,16 @@ class ClusterView:
 
     def _ask(self, path: str, match: re.Match[str] | None) -> Answer:
         accepted = f"{AGGREGATED},{JSON}" if path in ("/api", "/apis") else JSON
+        started = time.monotonic()
         try:
             found = self._transport.accepting(accepted).request("GET", path)
         except ClusterError as error:
             return self._refused(error, match)
+        finally:
+            self.seconds_waited += time.monotonic() - started
+        # helm takes any other JSON for a list of no kinds, and a lookup of an unlisted kind finds nothing.
+        if not found.keys() & {"kind", "groupVersion", "gitVersion"}:
+            return self._fail(f"the answer to {path} is not that of a Kubernetes API server.")
         body = orjson.dumps(found)
         self._bytes += len(body)
         if self._bytes > MAX_BYTES:

@@ -8,19 +8,18 @@ from controlplane.documents.wording import listing
 LONGEST = 1000
 _ERROR = re.compile(r"^Error: ", re.MULTILINE)
 _ADVICE = "Use --debug flag to render out invalid YAML"
-_LOCATION = re.compile(r"[^\s():]+/templates/[^\s():]+:\d+")
+_LOCATION = re.compile(r"(?<![^\s():])[^\s():]++:\d+")
 _SCHEMA = "values don't meet the specifications of the schema(s) in the following chart(s):\n"
+_BROKEN_SCHEMA = "is not valid against metaschema"
 _VIOLATION = re.compile(r"\s*- at '(?P<pointer>(?:[^'\\]|\\.)*)': (?P<problem>.*)")
 _QUOTED = r"'(?:[^'\\]|\\.)*'"
 _REWORDED = [
     (r"^(?:execution|parse) error at \((\S+)\): ", r"\1: "),
-    (r"^template: ", ""),
-    (
-        r"^YAML parse error on (\S+): (?:error converting YAML to JSON: )?(?:yaml: )?",
-        r"the output of \1 is not a valid manifest: ",
-    ),
+    (r"^template: |cannot unmarshal yaml document: |error converting YAML to JSON: (?:yaml: )?", ""),
+    (r"error unmarshaling JSON: [\w :]{1,100} util\.SimpleHead$", "expected an object with keys"),
+    (r"^YAML parse error on (\S+): ", r"the output of \1 is not a valid manifest: "),
     # These quote the value, which may be a secret too short or too altered to be masked.
-    (r"unknown anchor .* referenced", "an alias names no earlier anchor; quote text that starts with *"),
+    (r"unknown anchor .*", "an alias names no earlier anchor; quote text that starts with *"),
     (r"invalid map key: .*", "a key must be text; quote text that starts with { or ["),
     (r"^failed parsing --set-file data: .*", "valuesFrom: a targetPath does not fit the lists and maps of the values"),
 ]
@@ -39,24 +38,30 @@ def error_in(stderr: str) -> str:
 
 def location_in(error: str) -> str:
     """The template and line where it happened, at the end of the includes that led there."""
-    return ["", *_LOCATION.findall(error)][-1]
+    return ["", *(place for place in _LOCATION.findall(error) if "/templates/" in place)][-1]
 
 
 def without_values(error: str) -> str:
     """The schema's violations by path. Any other error stays as it is."""
     if not error.startswith(_SCHEMA):
         return error
-    chart, problems = "", []
+    chart, problems, is_first = "", [], False
     for line in filter(None, error.removeprefix(_SCHEMA).splitlines()):
         if found := _VIOLATION.fullmatch(line):
-            if found["problem"] != "validation failed":
+            if found["problem"] not in ("validation failed", "'allOf' failed"):
                 problems.append(f"{_path(found['pointer'])} of {chart}: {_replaced(found['problem'], _WITHOUT_VALUE)}")
-        elif re.fullmatch(r"\S+:", line):
-            chart = line.removesuffix(":")
-        elif not problems or not problems[-1].startswith(f"{chart}: "):
+        elif is_first and _BROKEN_SCHEMA not in line:
+            # What is wrong with the schema itself. A later line of no known form may be the rest of a value.
             problems.append(f"{chart}: {line.replace('file:///', '')}")
+        if is_first := bool(re.fullmatch(r"[\w.-]+:", line)):
+            chart = line.removesuffix(":")
+    verdict = (
+        "values.schema.json is no valid schema"
+        if _BROKEN_SCHEMA in error
+        else "the values do not fit values.schema.json"
+    )
     # helm's order differs from run to run, and the same failure must give the same status.
-    return f"the values do not fit values.schema.json: {listing(sorted(set(problems)))}"
+    return f"{verdict}: {listing(sorted(set(problems)))}"
 
 
 def shortened(error: str) -> str:

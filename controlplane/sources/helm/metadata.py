@@ -7,7 +7,9 @@ from pathlib import Path
 from controlplane.documents.values import Object
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching import versions
-from controlplane.sources.helm.files import mappings_in
+from controlplane.sources.helm.files import Reader
+
+MAX_DEPENDENCIES = 500
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,9 @@ class Dependency:
 
 
 class Metadata:
-    def __init__(self, folder: Path, place: str) -> None:
+    def __init__(self, folder: Path, place: str, reader: Reader) -> None:
         """`place` is what messages call the folder."""
-        self._folder, self._place = folder, place
+        self._folder, self._place, self._reader = folder, place, reader
         chart, requirements = self._read("Chart.yaml"), self._read("requirements.yaml")
         self.name, self.version = _text(chart, "name"), _text(chart, "version")
         file = "requirements.yaml" if "dependencies" in requirements else "Chart.yaml"
@@ -65,14 +67,17 @@ class Metadata:
 
     def _read(self, file: str) -> Object:
         path = self._folder / file
-        found = mappings_in(posixpath.join(self._place, file), path.read_bytes()) if path.is_file() else []
+        found = self._reader.mappings(posixpath.join(self._place, file), path.read_bytes()) if path.is_file() else []
         return found[0] if found else {}
 
     def _dependencies_in(self, file: str, content: Object) -> list[Dependency]:
-        items = content.get("dependencies") or []
+        items, place = content.get("dependencies") or [], posixpath.join(self._place, file)
         if not isinstance(items, list) or not all(isinstance(item, dict) and item.get("name") for item in items):
-            place = posixpath.join(self._place, file)
             raise SourceError(Reason.RENDER_FAILED, f"{place}: dependencies must be a list of items with a name.")
+        if len(items) > MAX_DEPENDENCIES:
+            raise SourceError(
+                Reason.LIMIT_EXCEEDED, f"{place}: more than the limit of {MAX_DEPENDENCIES} dependencies."
+            )
         return [Dependency(_text(item, "name"), _text(item, "version"), _text(item, "repository")) for item in items]
 
 

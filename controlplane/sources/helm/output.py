@@ -1,31 +1,32 @@
 """Reads what helm wrote: a file for each template that gave objects, and one for each file of `crds/`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from controlplane.documents import limits
 from controlplane.documents.errors import UnreadableError
 from controlplane.documents.reading import Document, unlisted
-from controlplane.documents.values import Object, canonical, dig
+from controlplane.documents.values import Object, canonical, dig, storable
 from controlplane.sources.errors import Reason, SourceError
-from controlplane.sources.helm.files import mappings_in
+from controlplane.sources.helm.files import MAX_BYTES, Reader
 
-MAX_BYTES = 64 * 1024 * 1024
 _IN_CRDS = re.compile(r"[^/]+(/charts/[^/]+)*/crds/")
+_TEST_EVENTS = {"test", "test-success"}
 
 
 class Output:
-    def __init__(self) -> None:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
         # Definitions can take a second to parse, and are needed both before and after helm runs.
         self._parsed: dict[bytes, list[Object]] = {}
 
-    def definitions_in(self, chart: Path) -> Iterator[Object]:
+    def definitions_in(self, charts: Iterable[Path]) -> Iterator[Object]:
         """Before helm runs. A file that cannot be read may be a disabled subchart's, so it is reported only later."""
-        for path in (chart / "crds").rglob("*"):
-            if path.suffix.lower() in (".yaml", ".yml", ".json") and path.is_file():
-                with suppress(SourceError):
+        with suppress(SourceError):
+            for path in (path for chart in charts for path in sorted((chart / "crds").rglob("*"))):
+                if path.suffix.lower() in (".yaml", ".yml", ".json") and path.is_file():
                     yield from self._definitions(path.name, path.read_bytes())
 
     def read(self, folder: Path) -> tuple[list[Document], list[Document]]:
@@ -37,7 +38,7 @@ class Output:
         definitions: dict[bytes, Document] = {}
         others: list[Document] = []
         for path in files:
-            name = path.relative_to(folder).as_posix()
+            name = storable(path.relative_to(folder).as_posix())
             # helm starts a file with `---` and a comment, and ends it with a line break.
             content = path.read_bytes().split(b"\n", 2)[-1]
             if _IN_CRDS.match(name):
@@ -47,7 +48,8 @@ class Output:
                         canonical([one.content.get("kind"), dig(one.content, "metadata", "name")]), one
                     )
             else:
-                others += _placed(name, mappings_in(f"the output of {name}", content))
+                manifests = self._reader.mappings(f"the output of {name}", content)
+                others += _placed(name, [one for one in manifests if not _is_test(one)])
             if len(definitions) + len(others) > limits.MAX_DOCUMENTS:
                 problem = f"the chart gives more than the limit of {limits.MAX_DOCUMENTS:,} objects."
                 raise SourceError(Reason.LIMIT_EXCEEDED, problem)
@@ -55,8 +57,14 @@ class Output:
 
     def _definitions(self, name: str, content: bytes) -> list[Object]:
         if content not in self._parsed:
-            self._parsed[content] = mappings_in(name, content)
+            self._parsed[content] = self._reader.mappings(name, content)
         return self._parsed[content]
+
+
+def _is_test(manifest: Object) -> bool:
+    """helm's --skip-tests would also drop a hook that has other events too."""
+    events = str(dig(manifest, "metadata", "annotations", "helm.sh/hook")).lower().split(",")
+    return {event.strip() for event in events} <= _TEST_EVENTS
 
 
 def _placed(name: str, manifests: list[Object]) -> list[Document]:

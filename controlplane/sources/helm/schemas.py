@@ -5,11 +5,9 @@ import posixpath
 import re
 from typing import Any
 
-from controlplane.documents.errors import UnreadableError
-from controlplane.documents.json_reader import JsonReader
-from controlplane.documents.reading import text_of
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.helm.assembly import Part
+from controlplane.sources.helm.files import Reader
 
 FILE = "values.schema.json"
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
@@ -19,16 +17,11 @@ _META_SCHEMA = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/(2019
 _BY_NAME = ("properties", "patternProperties", "definitions", "$defs", "dependencies", "dependentSchemas")
 
 
-def confine(part: Part) -> None:
+def confine(part: Part, reader: Reader) -> None:
     path, name = part.folder / FILE, posixpath.join(part.place, FILE)
     if not path.is_file():
         return
-    try:
-        schemas = [schema for _, schema in JsonReader(text_of(path.read_bytes()), last_key_wins=True).documents()]
-    except json.JSONDecodeError as error:
-        raise SourceError(Reason.RENDER_FAILED, f"{name}: line {error.lineno}: {error.msg}") from None
-    except UnreadableError as error:
-        raise SourceError(Reason.RENDER_FAILED, f"{name}: {error}") from None
+    schemas = reader.json_values(name, path.read_bytes())
     if len(schemas) > 1:
         raise SourceError(Reason.RENDER_FAILED, f"{name}: expected one schema and found {len(schemas)}")
     schema = schemas[0] if schemas else {}

@@ -13,6 +13,7 @@ from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.helm import messages, schemas
 from controlplane.sources.helm.assembly import Assembly
 from controlplane.sources.helm.definitions import defined_by
+from controlplane.sources.helm.files import Reader
 from controlplane.sources.helm.lookups import ClusterView
 from controlplane.sources.helm.output import Output
 from controlplane.sources.helm.relay import relaying
@@ -33,6 +34,8 @@ def template(request: Request) -> Rendered:
     try:
         with folders.scratch() as scratch:
             documents, reads = _render(request, scratch, secrets)
+    except OSError as error:
+        raise SourceError(Reason.FETCH_FAILED, f"cannot put the chart together: {error.strerror}.") from None
     except SourceError as error:
         redactor = Redactor()
         redactor.learn([*secrets, (request.source.helm or Helm()).secret_values])
@@ -41,21 +44,22 @@ def template(request: Request) -> Rendered:
 
 
 def _render(request: Request, scratch: Path, secrets: set[str]) -> tuple[list[Document], set[str]]:
-    options = _options(request)
-    assembly, values = Assembly(request, scratch), Values(request, scratch, secrets)
+    options, reader = _options(request), Reader()
+    assembly, values = Assembly(request, scratch, reader), Values(request, scratch, reader, secrets)
     chart = assembly.build(scratch / "chart")
     for part in assembly.parts:
-        schemas.confine(part)
+        schemas.confine(part, reader)
         values.decrypt_defaults(part)
     options += values.arguments(chart)
 
-    cluster, output = ClusterView(request.cluster, secrets), Output()
+    cluster, output = ClusterView(request.cluster, secrets), Output(reader)
     if "--include-crds" in options:
-        cluster.announce(defined_by(one for part in assembly.parts for one in output.definitions_in(part.folder)))
+        cluster.announce(defined_by(output.definitions_in(part.folder for part in assembly.parts)))
     definitions, others = output.read(_run(options, scratch, cluster))
     # Only helm knows which subcharts are enabled, and so which definitions are really coming.
-    if not cluster.announced <= (coming := set(defined_by(one.content for one in definitions))):
-        cluster.announce(coming)
+    assumed = cluster.announced
+    cluster.announce(defined_by(one.content for one in definitions))
+    if cluster.announced != assumed:
         definitions, others = output.read(_run(options, scratch, cluster))
     return definitions + others, assembly.reads | values.reads
 
@@ -70,7 +74,6 @@ def _options(request: Request) -> list[str]:
         name,
         "./chart",
         f"--namespace={request.namespace or 'default'}",
-        "--skip-tests",
         *([] if helm.skip_crds else ["--include-crds"]),
         *(["--is-upgrade"] if request.is_upgrade else []),
     ]
@@ -83,13 +86,23 @@ def _run(options: list[str], scratch: Path, cluster: ClusterView) -> Path:
     arguments = ["template", *options, "--dry-run=server", "--kubeconfig=kubeconfig", "--output-dir=output"]
     with relaying(cluster.get) as relay:
         (scratch / "kubeconfig").write_bytes(orjson.dumps(relay.kubeconfig))
-        finished = running.run(
-            "helm", arguments, folder=scratch, environment=_ENVIRONMENT, ports=[relay.server_port], seconds=SECONDS
-        )
+        try:
+            finished = running.run(
+                "helm", arguments, folder=scratch, environment=_ENVIRONMENT, ports=[relay.server_port], seconds=SECONDS
+            )
+        except SourceError as error:
+            # Unlike a limit that the chart reaches by itself, this may pass.
+            if cluster.seconds_waited > SECONDS / 2:
+                raise SourceError(Reason.CLUSTER_FAILED, f"the cluster answers too slowly: {error}") from None
+            raise
     if finished.code or cluster.failure:
-        error = messages.error_in(finished.stderr).replace(relay.url, "")
-        error = error.replace(f"{scratch}/chart/", "").replace(str(scratch), "")
-        raise _failure(error or f"helm ended with status {finished.code} and gave no reason.", cluster)
+        said = messages.error_in(finished.stderr).replace(relay.url, "")
+        said = said.replace(f"{scratch}/chart/", "").replace(str(scratch), "")
+        raise _failure(said or f"helm ended with status {finished.code} and gave no reason.", cluster)
+    if not cluster.was_asked:
+        raise SourceError(
+            Reason.PROGRAM_MISSING, "charts need Helm 4: older ones assume the cluster's version and APIs."
+        )
     return scratch / "output"
 
 

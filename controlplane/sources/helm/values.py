@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from controlplane.documents.errors import UnreadableError
-from controlplane.documents.reading import text_of
 from controlplane.documents.redaction import texts_in
 from controlplane.documents.writing import to_apply_body
 from controlplane.kinds.source import Helm, ValuesReference
@@ -14,7 +12,7 @@ from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching.charts import Chart
 from controlplane.sources.fetching.snapshots import Snapshot
 from controlplane.sources.helm.assembly import Part
-from controlplane.sources.helm.files import mappings_in
+from controlplane.sources.helm.files import Reader, as_text
 from controlplane.sources.programs import folders
 from controlplane.sources.rendering import sops
 from controlplane.sources.rendering.request import Request
@@ -35,26 +33,31 @@ def default_values(snapshot: Snapshot | None, path: str, chart: Chart | None) ->
     elif snapshot:
         files = [posixpath.normpath(posixpath.join(path.lstrip("/"), name)) for name in (FILE, "Chart.yaml")]
         content = snapshot.read(files[0]) if all(map(snapshot.is_file, files)) else None
-    try:
-        return None if content is None else text_of(content)
-    except UnreadableError as error:
-        raise SourceError(Reason.RENDER_FAILED, f"{FILE}: {error}") from None
+    return None if content is None else as_text(FILE, content)
 
 
 class Values:
-    def __init__(self, request: Request, scratch: Path, secrets: set[str]) -> None:
+    def __init__(self, request: Request, scratch: Path, reader: Reader, secrets: set[str]) -> None:
         """What turns out to be secret is added to `secrets`."""
         self.reads: set[str] = set()
         self._request = request
         self._scratch = scratch
+        self._reader = reader
         self._secrets = secrets
 
     def decrypt_defaults(self, part: Part) -> None:
         """Somebody else's archive gets no key: it could otherwise have us decrypt anything for it."""
-        if (file := part.folder / FILE).is_file():
-            name = posixpath.join(part.place, FILE)
-            key = self._age_key() if part.is_in_git else ""
-            file.write_bytes(self._decrypted(name, file.read_bytes(), key))
+        file, name = part.folder / FILE, posixpath.join(part.place, FILE)
+        if not file.is_file():
+            return
+        try:
+            plain = self._decrypted(name, file.read_bytes(), self._age_key() if part.is_in_git else "")
+        except SourceError as error:
+            if part.is_in_git:
+                raise
+            problem = "is encrypted with SOPS, and a packaged chart's own values are not decrypted."
+            raise SourceError(error.reason, f"{name} {problem}") from None
+        file.write_bytes(as_text(name, plain).encode())
 
     def arguments(self, chart: Part) -> list[str]:
         """Of helm, run in the scratch folder. No value is among them."""
@@ -75,7 +78,7 @@ class Values:
                 yield self._referred(reference, held)
         for values in (helm.values, helm.secret_values):
             if values:
-                yield "--values", to_apply_body(values)
+                yield "--values", to_apply_body(values) + b"\n"
 
     def _file(self, path: str, chart: Part) -> tuple[str, bytes]:
         git, snapshot = self._request.source.git, self._request.snapshot
@@ -87,7 +90,7 @@ class Values:
             self.reads.add(name)
             if snapshot.is_file(name):
                 return name, snapshot.read(name)
-        elif (file := chart.folder / name) in chart.folder.rglob("*") and file.is_file():
+        elif (file := chart.folder / name).is_file():
             return name, file.read_bytes()
         raise SourceError(Reason.NOT_FOUND, f"valuesFiles: the {where} has no file {name}.")
 
@@ -104,10 +107,10 @@ class Values:
 
     def _checked(self, name: str, content: bytes, is_secret: bool = False) -> bytes:
         """helm's own message would name our copy of the file, and may quote a value."""
-        mappings = mappings_in(name, content)
+        mappings = self._reader.mappings(name, content)
         if is_secret:
             self._secrets.update(texts_in(mappings))
-        return text_of(content).encode()
+        return as_text(name, content).encode()
 
     def _decrypted(self, name: str, content: bytes, age_key: str) -> bytes:
         plain, secrets = sops.decrypted(name, content, age_key)
