@@ -103,6 +103,14 @@ def test_a_target_path_takes_the_text_as_it_is(render):
     }
 
 
+def test_a_target_path_is_typed_as_in_flux_but_a_secrets_digits_stay_text(render):
+    kinds = {"off": "Secret", "count": "ConfigMap", "pin": "Secret", "quoted": "Secret", "text": "ConfigMap"}
+    options = {"valuesFrom": [refers(kind, targetPath=path) for path, kind in kinds.items()]}
+    rendered = render(chart(), helm=options, values_from=[b"false", b"3", b"123456", b"'a,b,c'", b'"true"'])
+    assert values_of(rendered) == {"off": False, "count": 3, "pin": "123456", "quoted": "a,b,c", "text": "true"}
+    assert rendered.secrets == {"123456", "a,b,c"}
+
+
 @pytest.mark.parametrize(
     ("options", "held", "message"),
     [

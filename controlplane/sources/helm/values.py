@@ -21,6 +21,8 @@ FILE = "values.yaml"
 # A bare comma or equals sign would start another assignment, of another file.
 _KEY = r"(?:[^\\.,=\[]|\\.)+(?:\[[0-9]{1,5}\])*"
 _TARGET_PATH = re.compile(rf"{_KEY}(?:\.{_KEY})*")
+_INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,17}")
+_QUOTED = re.compile(rb"""(["'])(.*)\1""", re.DOTALL)
 
 
 def default_values(snapshot: Snapshot | None, path: str, chart: Chart | None) -> str | None:
@@ -60,15 +62,18 @@ class Values:
         file.write_bytes(as_text(name, plain).encode())
 
     def arguments(self, chart: Part) -> list[str]:
-        """Of helm, run in the scratch folder. No value is among them."""
+        """Of helm, run in the scratch folder. No secret is among them."""
         arguments = []
         for number, (option, content) in enumerate(self._layers(chart), 1):
-            (self._scratch / f"values-{number}").write_bytes(content)
-            arguments.append(f"{option}=values-{number}")
+            if option.startswith("--set="):
+                arguments.append(f"{option}={content.decode()}")
+            else:
+                (self._scratch / f"values-{number}").write_bytes(content)
+                arguments.append(f"{option}=values-{number}")
         return arguments
 
     def _layers(self, chart: Part) -> Iterator[tuple[str, bytes]]:
-        """Lowest first, except that helm puts each --set-file over all files."""
+        """Lowest first, except that helm puts each --set and --set-file over all files."""
         helm = self._request.source.helm or Helm()
         for path in helm.values_files or []:
             name, content = self._file(path, chart)
@@ -101,6 +106,10 @@ class Values:
         if not (path.isprintable() and _TARGET_PATH.fullmatch(path)):
             problem = r"must be a path such as auth.password, hosts[0].name or annotations.example\.com/key"
             raise SourceError(Reason.RENDER_FAILED, f"{name}: the targetPath {path!r} {problem}.")
+        # As in Flux, where quotes keep a value text. A Secret's digits must not go on a command line.
+        if content.lower() in (b"true", b"false") or (_INTEGER.fullmatch(content) and not is_secret):
+            return f"--set={path}", content
+        content = quoted[2] if (quoted := _QUOTED.fullmatch(content)) else content
         if is_secret:
             self._secrets.add(content.decode(errors="replace"))
         return f"--set-file={path}", content
