@@ -10,6 +10,7 @@ import psutil
 
 from benchmarks.speed import measures
 from benchmarks.speed.growth import growth
+from benchmarks.speed.sources import sources
 
 Parts = dict[str, Callable[[], measures.Figures]]
 REPEATED: Parts = {"floor": measures.floor, "kopf": measures.kopf, "ours": measures.ours, "singly": measures.singly}
@@ -18,6 +19,7 @@ LONG: Parts = {
     "clusters": measures.clusters,
     "bystanders": measures.bystanders,
     "growth": growth,
+    "sources": sources,
 }
 
 
@@ -27,9 +29,11 @@ def main() -> None:
     parser.add_argument(
         "--rounds", type=int, default=3, help=f"of {', '.join(REPEATED)}, by turns; the others run once"
     )
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes in growth; try it out with 0.2")
+    parser.add_argument(
+        "--scale", type=float, default=1, help="multiplies the sizes in growth and sources; try it out with 0.2"
+    )
     options = parser.parse_args()
-    parts = REPEATED | LONG | {"growth": partial(growth, options.scale)}
+    parts = REPEATED | LONG | {"growth": partial(growth, options.scale), "sources": partial(sources, options.scale)}
     chosen = options.parts or list(parts)
     if unknown := set(chosen) - set(parts):
         parser.error(f"there is no part {unknown.pop()}")
