@@ -16,7 +16,7 @@ from controlplane.stack.errors import StackError
 LOOPBACK = "127.0.0.1"
 # Below the range that kernels hand to outgoing connections, so a port stays free while its server restarts.
 PORT_RANGE = (20000, 32000)
-_PORT_NAMES = ("postgres", "redis", "etcd", "etcd-peer", "kube-apiserver")
+_PORT_NAMES = ("postgres", "redis", "etcd", "etcd-peer", "kube-apiserver", "demo-git")
 
 
 def default_directory() -> Path:

@@ -11,7 +11,7 @@ from pathlib import Path
 from controlplane.clusters.endpoint import Credentials, Endpoint
 from controlplane.clusters.kubeconfig import KubeconfigError, kubeconfig_for, read_kubeconfig
 from controlplane.documents.writing import to_yaml
-from controlplane.stack import certificates, sandbox, storage, tools
+from controlplane.stack import certificates, demo, sandbox, storage, tools
 from controlplane.stack.errors import StackError
 from controlplane.stack.home import LOOPBACK, Home, is_free
 from controlplane.stack.supervisor import Service, Supervisor
@@ -81,8 +81,13 @@ class Stack:
         bootstrap = [self.cluster_name, f"--kubeconfig={self._kubeconfig}", f"--dir={self.home.path}"]
         bootstrap += ["--sandbox"] if self.sandbox else []
         bootstrap += ["--demo"] if with_demo else []
-        self.supervisor.run(self.command("bootstrap", *bootstrap))
+        git_port = self.home.ports["demo-git"]
+        self.supervisor.run(self.command("bootstrap", *bootstrap, f"--git-port={git_port}"))
         self._write_kubeconfig()
+        if demo.repository_in(self.home).exists():
+            # Before the worker, whose first poll would fail.
+            git = self.command("serve_demo", f"--dir={self.home.path}", f"--port={git_port}")
+            self.supervisor.start(replace(git, name="demo-git", is_ready=lambda: not is_free(git_port)))
         processes = [self.command(name) for name in ("worker", "watch", "beat")]
         if self.sandbox:
             processes.append(self.command("simulator", f"--dir={self.home.path}"))

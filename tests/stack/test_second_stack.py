@@ -3,17 +3,21 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import requests
 
 from controlplane.kinds.registry import installed
+from controlplane.kinds.source import Source
 from tests.support.objects import EXAMPLES, bundle, config_map, encoded, example, secret
 from tests.support.stack import RunningStack, clean_environment, polled, run_command
 
 BUNDLES = "/clusters/sandbox/apis/controlplane.internal/v1/namespaces/default/bundles"
+GUESTBOOK = f"{BUNDLES}/guestbook"
 WEBSITE = "/clusters/sandbox/apis/example.com/v1/namespaces/default/websites/home"
 
 
@@ -101,6 +105,47 @@ def test_the_demo_loads_every_example_and_each_becomes_ready(demo):
         demo.await_ready(f"/clusters/sandbox/apis/{kind.api_version}{place}/{kind.plural}/{metadata['name']}")
     copy = polled(lambda: demo.live("configmap", "eventing-config-logging", "-n", "tenant-a"))
     assert copy["data"] == {"level": "info"}
+
+
+def commit_in(demo, replicas):
+    """As the person does. Returns once the cluster has followed."""
+    folder = demo.directory / "demo/guestbook"
+    assert f"commit in {folder}" in demo.output.read_text()
+    (folder / "web.yaml").write_text(
+        re.sub(r"replicas: \d", f"replicas: {replicas}", (folder / "web.yaml").read_text())
+    )
+    author = ["-c", "user.name=Visitor", "-c", "user.email=visitor@example.com", "-c", "commit.gpgSign=false"]
+    subprocess.run(["git", *author, "commit", "-qam", f"Scale to {replicas}"], cwd=folder, check=True)
+    polled(lambda: demo.live("deployment", "guestbook")["spec"]["replicas"] == replicas)
+    return demo.await_ready(GUESTBOOK)
+
+
+def test_the_demos_bundle_follows_a_commit(demo):
+    first = demo.await_ready(GUESTBOOK)
+    assert first["status"]["source"]["subject"] == "Run the migration before each release"
+    assert requests.get(f"{first['spec']['source']['git']['url']}/HEAD", timeout=30).status_code == 401
+    migration = demo.live("job", "guestbook-migration")
+    assert migration["status"]["succeeded"] == 1
+    assert commit_in(demo, replicas=3)["status"]["source"]["author"] == "Visitor"
+
+
+def test_the_demos_repository_outlives_the_option_and_its_port(demo):
+    before, migration = demo.await_ready(GUESTBOOK), demo.live("job", "guestbook-migration")
+    demo.stop()
+    demo.options = []
+    with socket.create_server(("127.0.0.1", json.loads((demo.directory / "run/ports.json").read_text())["demo-git"])):
+        demo.start()
+    after = demo.await_ready(GUESTBOOK)
+    assert after["spec"]["source"]["git"]["url"] != before["spec"]["source"]["git"]["url"]
+    assert after["status"]["source"] == before["status"]["source"]
+    assert demo.live("job", "guestbook-migration")["metadata"]["uid"] == migration["metadata"]["uid"]
+    commit_in(demo, replicas=1)
+
+
+def test_the_chart_example_is_valid_and_not_loaded(demo):
+    [chart] = example("sources/chart")
+    assert Source.from_document(chart["spec"]["source"]).chart.name == chart["metadata"]["name"]
+    assert demo.request("GET", f"{BUNDLES}/{chart['metadata']['name']}").status_code == 404
 
 
 def test_generated_requests_find_no_500(demo, tmp_path):

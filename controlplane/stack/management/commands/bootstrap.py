@@ -12,6 +12,7 @@ from controlplane.accounts.models import Token
 from controlplane.administration import tokens
 from controlplane.clusters.models import Cluster
 from controlplane.commands import SelfCheckingCommand
+from controlplane.stack import demo_source
 from controlplane.stack.home import Home
 from controlplane.store.revisions import OPERATOR
 
@@ -24,6 +25,7 @@ class Command(SelfCheckingCommand):
         parser.add_argument("--kubeconfig", required=True)
         parser.add_argument("--sandbox", action="store_true")
         parser.add_argument("--demo", action="store_true")
+        parser.add_argument("--git-port", type=int, required=True)
         parser.add_argument("--dir", type=Path, required=True)
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -41,6 +43,8 @@ class Command(SelfCheckingCommand):
         call_command("register_cluster", name, f"--kubeconfig={options['kubeconfig']}", *confirm)
         if options["demo"]:
             call_command("load_examples")
+            demo_source.load(home, options["git_port"])
+        demo_source.follow(home, options["git_port"])
 
     def _admin(self, home: Home) -> User:
         user = User.objects.filter(username="admin").first()

@@ -8,6 +8,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from controlplane.sources.programs import confinement, locating
+from controlplane.stack import demo
 from controlplane.stack.errors import StackError
 from controlplane.stack.home import LOOPBACK, default_directory
 from controlplane.stack.launcher import Stack, require_free_ports
@@ -54,7 +55,7 @@ class Command(BaseCommand):
                 self._say(f"Restored {backup}. Every cluster is paused: read its plan, then resume it.")
             notices = Notices(Path(stack.settings["CONTROLPLANE_CACHE_DIR"]).expanduser() / locating.NOTICES)
             stack.start_product(with_demo)
-            self._say(_welcome(stack))
+            self._say(_welcome(stack, with_demo))
             while True:
                 stack.supervisor.restart_dead()
                 for line in notices.new_lines():
@@ -71,7 +72,7 @@ class Command(BaseCommand):
         self.stdout.flush()
 
 
-def _welcome(stack: Stack) -> str:
+def _welcome(stack: Stack, with_demo: bool) -> str:
     folder = stack.home.path
     password = stack.home.read("password").strip()
     rows = {
@@ -87,6 +88,10 @@ def _welcome(stack: Stack) -> str:
     rows["Contexts"] = (
         "sandbox is the cluster; " if stack.sandbox else ""
     ) + f"controlplane is our API (in {folder / 'kubeconfig'})"
+    if (repository := demo.repository_in(stack.home)).exists():
+        rows["Demo"] = f"commit in {repository}, and the bundle guestbook follows"
+    elif with_demo:
+        rows["Demo"] = "the example from Git is left out, since git could not be installed"
     if not confinement.is_available():
         rows["Sources"] = "this system cannot confine git, helm, kustomize and sops; use only sources that you trust"
     lines = [f"  {name + ':':<11}{value}" for name, value in rows.items()]
