@@ -1,15 +1,15 @@
 """Walks a provider's steps over one resource: the same walk for a real pass, a paused one and a plan."""
 
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from controlplane.apply.changes import Notice
 from controlplane.clusters.references import ObjectRef
 from controlplane.engine.reconcile.attempts import children_of
-from controlplane.engine.reconcile.change_sets import StepRun, Waiting
+from controlplane.engine.reconcile.change_sets import StepRun
 from controlplane.engine.reconcile.foresight import Foresight
+from controlplane.engine.reconcile.guarding import caught, timed
 from controlplane.engine.reconcile.intents import Executor
 from controlplane.engine.reconcile.pruning import Holds, Pruner, still_there
 from controlplane.engine.reconcile.results import (
@@ -22,14 +22,12 @@ from controlplane.engine.reconcile.results import (
     result_for,
     unready_result,
 )
-from controlplane.engine.reconcile.services import timer_for
 from controlplane.engine.reconcile.session import Session
 from controlplane.kinds.context import Child
 from controlplane.kinds.intents import Rendered, intents_in
 from controlplane.kinds.registry import AnyStep
 from controlplane.kinds.signals import HOOK_ERRORS, Wait
 
-Judging = Callable[[], Result | None]
 # By step and key, for `each` steps. A key that is done has none.
 KeyResults = Mapping[str, Mapping[str, Result]]
 
@@ -69,7 +67,7 @@ class Walk:
         for step in session.provider.steps:
             if session.writer.waits and not is_open:
                 session.record(StepRun(step.name, "Skipped"))
-            elif result := self._timed(step.name, partial(self._run, step)):
+            elif result := timed(self._session, step.name, partial(self._run, step)):
                 results.append(result)
                 is_open = not step.gates
 
@@ -78,7 +76,9 @@ class Walk:
             progress.pruning = self._prune()
             results += filter(None, [progress.pruning])
         elif not any(result.outcome == Outcome.UNKNOWN for result in results):
-            results += filter(None, [self._caught(self._pruner.hand_over_undeclared, "Step prune", "ReconcileError")])
+            results += filter(
+                None, [caught(self._session, self._pruner.hand_over_undeclared, "Step prune", "ReconcileError")]
+            )
             if session.writer.waits:
                 self._pruner.survey()
         return combined(results) if results else DONE
@@ -87,11 +87,13 @@ class Walk:
         """Run the delete hooks, then remove the children. None once nothing is left."""
         for step in self._session.provider.steps:
             for leaf in (leaf for leaf in step.walk() if leaf.delete):
-                if result := self._timed(step.name, partial(self._run_delete_hook, leaf)):
+                if result := timed(self._session, step.name, partial(self._run_delete_hook, leaf)):
                     return result
         if self._session.inventory.items():
-            return self._timed(
-                "delete", partial(self._caught, self._pruner.remove_all, "Step delete", "ModuleDeleteError")
+            return timed(
+                self._session,
+                "delete",
+                partial(caught, self._session, self._pruner.remove_all, "Step delete", "ModuleDeleteError"),
             )
         return None
 
@@ -108,35 +110,13 @@ class Walk:
         result = None
         if items := self._pruner.prunable(holds):
             work = partial(self._pruner.prune, items, holds)
-            result = self._timed("prune", partial(self._caught, work, "Step prune", "ReconcileError"))
+            result = timed(self._session, "prune", partial(caught, self._session, work, "Step prune", "ReconcileError"))
         progress.leftovers = [item.pk for item in self._pruner.unhandled()]
-        return result
-
-    def _timed(self, name: str, work: Judging) -> Result | None:
-        started, result = time.monotonic(), work()
-        milliseconds = round((time.monotonic() - started) * 1000, 1)
-        self._session.record(
-            StepRun(name, result.outcome if result else "Done", milliseconds, result.message if result else "")
-        )
-        return result.within(f"Step {name}") if result else None
-
-    def _caught(self, work: Judging, place: str, event: str) -> Result | None:
-        record = self._session.record
-        try:
-            return work()
-        except HOOK_ERRORS as error:
-            result = result_for(error, self._session.subject.secrets.redactor)
-            if isinstance(error, Wait):
-                record(Waiting(result.message))
-                if error.seconds is not None:
-                    record(timer_for(error.seconds))
-        if result.is_failure:
-            record(Notice(event, result.within(place).message))
         return result
 
     def _run(self, step: AnyStep) -> Result | None:
         work = partial(self._run_each, step) if step.each else partial(self._run_once, step)
-        result = self._caught(work, f"Step {step.name}", step.failure or "ReconcileError")
+        result = caught(self._session, work, f"Step {step.name}", step.failure or "ReconcileError")
         return replace(result, reason=step.failure) if result and result.is_failure and step.failure else result
 
     def _run_each(self, step: AnyStep) -> Result | None:
@@ -166,7 +146,7 @@ class Walk:
         scope = self._context.item
         place = " ".join(filter(None, [f"Step {step.name}", scope]))
         self.progress.failures.add((step.name, scope))
-        result = self._caught(partial(self._apply_and_judge, step), place, step.failure or "ReconcileError")
+        result = caught(self._session, partial(self._apply_and_judge, step), place, step.failure or "ReconcileError")
         if result and not scope:
             self.progress.unready_scopes.add("")
         if step.finish:
@@ -237,4 +217,4 @@ class Walk:
             self._session.writer.begin(leaf.name)
             return still_there(self._carry_out(leaf, leaf.delete(self._context)))
 
-        return self._caught(work, f"Step {leaf.name}", "ModuleDeleteError")
+        return caught(self._session, work, f"Step {leaf.name}", "ModuleDeleteError")
