@@ -12,7 +12,7 @@ from controlplane.kinds.autoscaling import scale_target
 from controlplane.kinds.context import Child, Context, Parent
 from controlplane.kinds.declarations import ANYTHING, RESOURCES, Action, Column, Kind, Needs, Owns, Simulator, Watches
 from controlplane.kinds.embedded import check_objects, secrets_among
-from controlplane.kinds.hooks import idle_hook
+from controlplane.kinds.hooks import hook_of, idle_hook, wave_of
 from controlplane.kinds.intents import Apply, Delete, Edit, Intent
 from controlplane.kinds.predicates import (
     Predicate,
@@ -24,6 +24,7 @@ from controlplane.kinds.predicates import (
     labels_changed,
 )
 from controlplane.kinds.provider import Provider, Step
+from controlplane.kinds.releases import HOOK_ACTIONS, Staged
 from controlplane.kinds.schema import (
     Counted,
     DnsLabel,
@@ -41,6 +42,7 @@ from controlplane.kinds.source import Source, SourceStatus, secret_values_in
 
 __all__ = [
     "ANYTHING",
+    "HOOK_ACTIONS",
     "RESOURCES",
     "Action",
     "Apply",
@@ -76,6 +78,7 @@ __all__ = [
     "Simulator",
     "Source",
     "SourceStatus",
+    "Staged",
     "Stall",
     "Step",
     "UnknownKind",
@@ -92,6 +95,7 @@ __all__ = [
     "dig",
     "generation_changed",
     "health_of",
+    "hook_of",
     "idle_hook",
     "labels_changed",
     "now",
@@ -100,4 +104,5 @@ __all__ = [
     "secret_values_in",
     "secrets_among",
     "timestamp",
+    "wave_of",
 ]

@@ -35,6 +35,7 @@ class Desired:
     sensitive: Sequence[str] = ()
     # The caller judged the very version that it read, and a later one may be one to let go of.
     pins_version: bool = False
+    may_replace: bool = False
 
     def has_content_of(self, digest: str) -> bool:
         """Whether the step rendered the same then, whoever owned it and whatever was ignored."""
@@ -103,4 +104,5 @@ def prepare(intent: Apply, ref: ObjectRef, provider: AnyProvider, owner_labels: 
         entries=sharing.entries_in(manifest, digest),
         sensitive=sensitive_paths(provider, ref.type),
         pins_version=provider.releases is not None,
+        may_replace=intent.replace,
     )

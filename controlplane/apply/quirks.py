@@ -22,6 +22,8 @@ KEPT_KINDS = {
     ("", "PersistentVolume"),
     ("", "PersistentVolumeClaim"),
 }
+# They run to an end, and only a new one runs again.
+RUN_ONCE = {("batch", "Job"), ("", "Pod"), ("argoproj.io", "Workflow")}
 # Charts print these as "", for a controller to fill in.
 _LEFT_BLANK = {
     ("", "PersistentVolumeClaim"): "spec.volumeName",

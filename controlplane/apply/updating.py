@@ -43,7 +43,7 @@ def update(
 
 def _cannot_change(desired: Desired, fields: Sequence[str]) -> Exception:
     why = f"{', '.join(dict.fromkeys(fields))} cannot change"
-    if dig(desired.manifest, "metadata", "annotations", REPLACE) == "true":
+    if desired.may_replace or dig(desired.manifest, "metadata", "annotations", REPLACE) == "true":
         return MustReplace(why)
     advice = f'To delete the object and create it anew, annotate it {REPLACE}: "true".'
     return Stall(f"{desired.ref}: {why} (immutable). {advice}", "ImmutableField")

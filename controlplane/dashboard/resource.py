@@ -32,6 +32,7 @@ def show(request: HttpRequest, uid: UUID) -> HttpResponse:
     access, document = access_of(request), representation.document(resource)
     children = entries.child_documents(resource)
     columns = resource.provider.parent.columns if resource.provider else []
+    actions = resource.provider.actions if resource.provider else []
     return page(
         request,
         "resource",
@@ -45,6 +46,7 @@ def show(request: HttpRequest, uid: UUID) -> HttpResponse:
         else None,
         may_edit=access.allows(scope_of(Target.of(resource), Role.EDIT)),
         may_abandon=access.allows(scope_of(Target.of(resource), Role.ADMIN)),
+        own_actions=[one for one in actions if one.is_offered(resource.status)],
         has_conflict=resource.condition("Ready").get("reason") == "Conflict",
         columns=[(column.name, dig(document, *column.path.split("."))) for column in columns],
         reported=excerpt(
@@ -74,6 +76,11 @@ def _steps(resource: Resource) -> list[Object]:
     run = Run.objects.filter(resource_uid=resource.pk).order_by("-time").defer("actions").first()
     recorded = {step["name"]: step for step in run.steps} if run else {}
     names = [step.name for step in resource.provider.steps] if resource.provider and not resource.deleted_at else []
+    if stages := dig(resource.status, "release", "stages"):
+        # They are shown apart, and stand for the steps while they last.
+        names = names if all(stage["state"] == "Done" for stage in stages) else []
+        staged = {stage["name"] for stage in stages}.difference(names)
+        recorded = {name: step for name, step in recorded.items() if name not in staged}
     pending = {"outcome": "Done" if resource.is_ready else "Pending", "message": ""}
     steps = [pending | {"name": name} | recorded.get(name, {}) for name in dict.fromkeys([*names, *recorded])]
     ready = resource.condition("Ready")

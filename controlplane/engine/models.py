@@ -14,6 +14,9 @@ from controlplane.db import JsonField
 from controlplane.kinds.context import Child
 from controlplane.store.models import Record, Resource
 
+# Among the criteria of an object that a hook's run made: whose hook it is.
+HOOK = "hook"
+
 
 class ClusterKind(models.Model):
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
@@ -96,6 +99,11 @@ class InventoryItem(ClusterKind):
     def key(self) -> tuple[str, ...]:
         """That of its `ref`, without building one."""
         return self.remote, self.group, self.kind, self.namespace, self.name
+
+    @property
+    def is_hook(self) -> bool:
+        """Then it is ours to delete, but no child to heal."""
+        return HOOK in self.criteria
 
     @property
     def applied(self) -> Applied:

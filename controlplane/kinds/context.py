@@ -1,7 +1,7 @@
 """What hooks are handed. All of it is a private copy, and none of it writes to a cluster."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, Protocol, Self, TypeVar
 
 from controlplane.clusters.references import ObjectRef, ObjectType
@@ -115,6 +115,10 @@ class Context(Parent[SpecT], Generic[SpecT, StatusT]):
             self._results[compute] = compute(self)
         result: T = self._results[compute]
         return result
+
+    def with_spec(self, spec: SpecT) -> Self:
+        """For rendering another spec, such as an earlier one. What that does to the status is dropped."""
+        return replace(self, spec=spec, status=self.status.model_copy(), _results={})
 
     def server(self, cluster: str = "") -> str:
         """The URL of a registered cluster, by default the resource's own."""

@@ -97,6 +97,8 @@ class Action:
     label: str
     annotation: str
     effect: str
+    # Whether the button is shown, by the resource's status.
+    is_offered: Callable[[Object], bool] = lambda status: True
 
 
 @dataclass(frozen=True)

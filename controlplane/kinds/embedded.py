@@ -13,7 +13,7 @@ import orjson
 from controlplane.documents.objects import group_of, is_list, may_be_custom
 from controlplane.documents.values import Object, canonical, dig, field_path
 from controlplane.kinds.declarations import ValuePath
-from controlplane.kinds.hooks import name_of
+from controlplane.kinds.hooks import name_of, order_problems
 from controlplane.kinds.registry import installed
 from controlplane.kinds.signals import FieldError
 
@@ -92,16 +92,19 @@ def slots_at(document: Object, paths: Iterable[ValuePath]) -> Iterator[Slot]:
                 yield path, holder
 
 
-def check_objects(objects: Sequence[Object], field: str) -> Iterator[FieldError]:
-    """What can be known without a cluster. No message quotes a value."""
+def check_objects(objects: Sequence[Object], field: str, runs_hooks: bool = False) -> Iterator[FieldError]:
+    """What can be known without a cluster. No message quotes a value. `runs_hooks` is for a kind with `hooks`."""
     for index, manifest in enumerate(objects):
         name = dig(manifest, "metadata", "name")
         subject = f" (in {str(manifest.get('kind'))[:63]} {name[:253]})" if isinstance(name, str) else ""
-        for path, problem in (*_identity_problems(manifest), *_data_problems(manifest)):
+        problems = [*_identity_problems(manifest, runs_hooks), *_data_problems(manifest)]
+        for key, problem in order_problems(manifest) if runs_hooks else ():
+            problems.append((("metadata", "annotations", key), problem))
+        for path, problem in problems:
             yield FieldError(field_path([*field.split("."), index, *path]), problem + subject)
 
 
-def _identity_problems(manifest: Object) -> Iterator[tuple[ValuePath, str]]:
+def _identity_problems(manifest: Object, runs_hooks: bool) -> Iterator[tuple[ValuePath, str]]:
     for key, pattern, example in (("apiVersion", _API_VERSION, "apps/v1"), ("kind", _KIND, "Deployment")):
         value = manifest.get(key)
         if not (isinstance(value, str) and pattern.fullmatch(value)):
@@ -119,7 +122,7 @@ def _identity_problems(manifest: Object) -> Iterator[tuple[ValuePath, str]]:
         yield ("kind",), "a List cannot be an object; give its items"
     elif isinstance(manifest.get("items"), list):
         yield ("items",), "makes the API server take the object for a List: it stores it, and can never return it"
-    name, namespace = name_of(manifest), dig(manifest, "metadata", "namespace")
+    name, namespace = name_of(manifest, runs_hooks), dig(manifest, "metadata", "namespace")
     if name in (None, ""):
         why = (
             ": generateName would make another object in each pass"

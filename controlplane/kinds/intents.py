@@ -22,6 +22,10 @@ class Apply:
     ignore: Sequence[str] = ()
     # HealthChecks, of which the one for its kind judges it.
     health_checks: Sequence[Model] = ()
+    # True to delete it and create it anew if an immutable field changes.
+    replace: bool = False
+    # For a kind with `hooks`: lower waves are applied, and healthy, first.
+    wave: int = 0
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from controlplane.documents import names
 from controlplane.documents.values import Object
 from controlplane.kinds.context import Child, Context, Parent, SpecT, StatusT
 from controlplane.kinds.declarations import ANYTHING, Action, Kind, Needs, Owns, Simulator, Watches
-from controlplane.kinds.intents import Rendered
+from controlplane.kinds.intents import Apply, Rendered
 from controlplane.kinds.predicates import Predicate, any_change
+from controlplane.kinds.releases import Staged
 from controlplane.kinds.schema import Model
 from controlplane.kinds.signals import FieldError
 
@@ -67,6 +68,7 @@ class Provider(Generic[SpecT, StatusT]):
     releases: Callable[[Context[SpecT, StatusT], Object], str | None] | None = None
     needs: Callable[[Parent[SpecT]], Iterable[Needs]] | None = None
     declares: Callable[[Parent[SpecT]], Iterable[ObjectRef]] | None = None
+    hooks: Callable[[Context[SpecT, StatusT]], Sequence[Apply]] | None = None
     max_prune: Callable[[Parent[SpecT]], int | str] | None = None
     acts_as: Callable[[Parent[SpecT]], str] | None = None
     relies_on: Sequence[str] = ()
@@ -124,6 +126,8 @@ class Provider(Generic[SpecT, StatusT]):
             yield "every status field needs a default"
         if ENGINE_STATUS_FIELDS & {field.alias for field in status_fields}:
             yield "the engine writes status.conditions and status.observedGeneration"
+        if self.hooks and not (self.renders_from_spec and issubclass(kind.status, Staged)):
+            yield "hooks need renders_from_spec, and a status that subclasses Staged"
         step_names = [step.name for step in self.walk()]
         if len(set(step_names)) < len(step_names):
             yield "step names must be unique"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from reconcilers import ANYTHING, Column, Kind, Needs, Provider, Step, secret_values_in, secrets_among
+from reconcilers import ANYTHING, HOOK_ACTIONS, Column, Kind, Needs, Provider, Step, secret_values_in, secrets_among
 from reconcilers.bundle import access, contents, rules
 from reconcilers.bundle.schema import GROUP, BundleSpec, BundleStatus, ClusterBundleSpec
 
@@ -31,6 +31,8 @@ cluster_provider = Provider[Any, BundleStatus](
     renders_from_spec=True,
     needs=contents.needs,
     declares=contents.declared,
+    hooks=contents.hooks,
+    actions=HOOK_ACTIONS,
     max_prune=contents.max_prune,
     steps=[
         replace(_stage("definitions"), validate=rules.validate, validate_update=rules.validate_update),

@@ -1,6 +1,8 @@
 """A bundle's objects: where each goes, and in which order."""
 
+import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from reconcilers import (
@@ -11,9 +13,12 @@ from reconcilers import (
     ObjectRef,
     ObjectType,
     Parent,
+    hook_of,
     idle_hook,
     scale_target,
+    wave_of,
 )
+from reconcilers.bundle import marks
 from reconcilers.bundle.schema import BundleSpec, BundleStatus, ClusterBundleSpec, IgnoredFields
 
 Bundle = Context[Any, BundleStatus]
@@ -21,6 +26,7 @@ Bundle = Context[Any, BundleStatus]
 DEFINITIONS = {("", "Namespace"), ("apiextensions.k8s.io", "CustomResourceDefinition")}
 # Once registered, these can refuse requests while the pods behind them do not exist yet.
 _GATEKEEPER_GROUPS = {"admissionregistration.k8s.io", "apiregistration.k8s.io"}
+_TOOLS = re.compile(r"helm\.sh/hook|argocd\.argoproj\.io/|kustomize\.toolkit\.fluxcd\.io/")
 # What a pod is admitted against or starts with goes before the rest.
 _EARLY = (
     *(
@@ -41,7 +47,7 @@ def ref_of(bundle: Parent[Any], manifest: Object) -> ObjectRef:
     """With a namespace whatever its kind; the engine drops it where the cluster has none."""
     default = bundle.spec.namespace if isinstance(bundle.spec, ClusterBundleSpec) else bundle.namespace
     metadata, object_type = manifest["metadata"], ObjectType(manifest["apiVersion"], manifest["kind"])
-    # Only a hook that is never applied can lack a name.
+    # Only a hook can lack a name.
     name = metadata.get("name") or metadata["generateName"]
     return ObjectRef(object_type, metadata.get("namespace") or default, name)
 
@@ -84,15 +90,32 @@ def _staged(bundle: Bundle) -> dict[str, list[Apply]]:
         if not any(_selects(rule, ref) for ref, _ in objects):
             bundle.note(f"ignoreFields[{index}] ({', '.join(rule.paths)}) matches no object of this bundle.")
     autoscaled = {(ref.namespace, scale_target(manifest)) for ref, manifest in objects}
-    bundle.status.objects = sum(not idle_hook(manifest) for _, manifest in objects)
     stages: dict[str, list[Apply]] = {}
     for ref, manifest in sorted(objects, key=lambda pair: [*_EARLY, pair[0].type.kind].index(pair[0].type.kind)):
         scaled = ["spec.replicas"] if (ref.namespace, (ref.type.kind, ref.name)) in autoscaled else []
         placed = manifest | {"metadata": manifest["metadata"] | {"namespace": ref.namespace}}
         ignore, checks = _ignored(bundle.spec, ref) + scaled, bundle.spec.health_check_exprs or ()
-        stages.setdefault(_stage(ref), []).append(Apply(placed, ignore=ignore, health_checks=checks))
+        name, intent = _stage(ref), Apply(placed, ignore=ignore, health_checks=checks)
+        if _is_marked(manifest["metadata"]):
+            name, intent = "hooks" if hook_of(manifest) else name, _as_marked(intent)
+        stages.setdefault(name, []).append(intent)
+    bundle.status.objects = len(objects) - len(stages.get("hooks", ()))
     return stages
+
+
+def _is_marked(metadata: Object) -> bool:
+    """Every pass asks this of every object, and most have no mark."""
+    return _TOOLS.search(" ".join([*(metadata.get("annotations") or ()), *(metadata.get("labels") or ())])) is not None
+
+
+def _as_marked(intent: Apply) -> Apply:
+    manifest = intent.manifest
+    ignore = [*intent.ignore, *marks.set_once(manifest)]
+    return replace(intent, ignore=ignore, replace=marks.allow_replacing(manifest["metadata"]), wave=wave_of(manifest))
 
 
 def stage(name: str) -> Callable[[Bundle], list[Apply]]:
     return lambda bundle: bundle.once(_staged).get(name, [])
+
+
+hooks = stage("hooks")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from reconcilers import FieldError, Parent, check_objects, idle_hook
+from reconcilers import FieldError, Object, Parent, check_objects, hook_of, idle_hook
 from reconcilers.bundle import contents
 
 # The common ones, for an answer at once. For any other kind, the cluster says so in the first pass.
@@ -18,19 +18,27 @@ _CLUSTER_WIDE = {
 
 
 def validate(bundle: Parent[Any]) -> Iterator[FieldError]:
-    if malformed := list(check_objects(bundle.spec.objects, "spec.objects")):
+    if malformed := list(check_objects(bundle.spec.objects, "spec.objects", runs_hooks=True)):
         yield from malformed
         return
-    first_seen: dict[tuple[str, ...], int] = {}
+    namesakes: dict[tuple[str, ...], list[int]] = {}
     for index, manifest in enumerate(bundle.spec.objects):
         if idle_hook(manifest):
             continue
         field, ref = f"spec.objects[{index}]", contents.ref_of(bundle, manifest)
-        if (first := first_seen.setdefault(ref.key, index)) != index:
+        earlier = namesakes.setdefault(ref.key, []) if manifest["metadata"].get("name") else []
+        if (first := next((n for n in earlier if _clash(bundle.spec.objects[n], manifest)), None)) is not None:
             yield FieldError(field, f"{ref} is already spec.objects[{first}]", "FieldValueDuplicate")
+        earlier.append(index)
         if bundle.namespace and (ref.type.group_kind in _CLUSTER_WIDE or ref.namespace != bundle.namespace):
             outside = f"{ref.type.kind} {ref.name} lies outside the namespace {bundle.namespace}"
             yield FieldError(field, f"{outside}, and a Bundle stays inside its own; use a ClusterBundle")
+
+
+def _clash(one: Object, namesake: Object) -> bool:
+    """Hooks of different events may share a name."""
+    first, second = hook_of(one), hook_of(namesake)
+    return not (first and second and first.events.isdisjoint(second.events))
 
 
 def validate_update(old: Parent[Any], new: Parent[Any]) -> Iterator[FieldError]:

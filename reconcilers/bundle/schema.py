@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from reconcilers import Counted, DnsLabel, DnsSubdomain, FieldPath, HealthChecks, Model, Source, SourceStatus
+from reconcilers import DnsLabel, DnsSubdomain, FieldPath, HealthChecks, Model, Source, SourceStatus, Staged
 
 GROUP = "controlplane.internal"
 
@@ -58,6 +58,6 @@ class ClusterBundleSpec(BundleSpec):
     """For namespaced objects that name none."""
 
 
-class BundleStatus(Counted):
+class BundleStatus(Staged):
     objects: int = 0
     source: SourceStatus | None = None

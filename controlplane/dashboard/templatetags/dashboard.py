@@ -15,9 +15,9 @@ from controlplane.store.representation import summary
 register = template.Library()
 
 _TONES = {
-    "good": "Ready Current Reachable Done True create Deleted",
-    "busy": "Reconciling InProgress Waiting change adopt",
-    "held": "Paused Terminating Blocked Warning replace Drift",
+    "good": "Ready Current Reachable Done True create Deleted Succeeded",
+    "busy": "Reconciling InProgress Waiting Running change adopt",
+    "held": "Paused Terminating Blocked Warning replace Drift hook",
     "bad": "Failing Failed Stalled NotFound Unreachable Unauthorized delete conflict error",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
@@ -49,6 +49,17 @@ def moment(time: datetime | str | None) -> str:
 @register.filter
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) and value else to_yaml(value).removesuffix("...\n").rstrip("\n")
+
+
+@register.filter
+def operation(word: str) -> str:
+    """A release's, as a noun."""
+    return {"adopt": "adoption", "delete": "deletion"}.get(word, word)
+
+
+@register.filter
+def in_stage(changes: list[Any], name: str) -> list[Any]:
+    return [change for change in changes if change["stage"] == name]
 
 
 @register.filter

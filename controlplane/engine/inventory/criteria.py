@@ -9,15 +9,19 @@ from controlplane.clusters.models import Cluster
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.db import release_connection
 from controlplane.documents.values import Object
+from controlplane.engine.models import HOOK
 from controlplane.health.checks import HealthCheck
 from controlplane.health.definitions import expects_status
+from controlplane.health.hooks import of_hook
 from controlplane.health.installation import rules_digest
 from controlplane.health.judging import health_of
 from controlplane.kinds.context import HealthState
+from controlplane.kinds.hooks import Hook
 from controlplane.kinds.schema import Model
 from controlplane.store.installation import identity
 
 EXPECTS_STATUS = "expectsStatus"
+GENERATED = "hasGeneratedName"
 # A CRD can be a megabyte, and a batch of passes asks about the same few.
 REMEMBERED_SECONDS = 10
 
@@ -25,8 +29,14 @@ _answers: dict[tuple[int, ObjectType], tuple[float, bool]] = {}
 
 
 def judge(live: Object, criteria: Object) -> tuple[HealthState, str]:
+    if HOOK in criteria and (judgement := of_hook(live, awaits_health=criteria[HOOK] == "argo")):
+        return judgement
     checks = [HealthCheck.from_document(check) for check in criteria.get("checks", [])]
     return health_of(live, checks, criteria.get(EXPECTS_STATUS, False))
+
+
+def for_hook(hook: Hook, is_generated: bool) -> Object:
+    return {HOOK: "argo" if hook.is_argo else "helm"} | ({GENERATED: True} if is_generated else {})
 
 
 def digest_of(criteria: Object) -> str:

@@ -6,7 +6,7 @@ stored when the pass ends.
 
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 from uuid import UUID
 
@@ -40,7 +40,7 @@ _SAVED_FIELDS = (
     *("api_version", "step", "scope", "uid", "drift", "observed", "last_failure", "heals", "healed_at", "autoscaled"),
     *("applied_manifest", "applied_fingerprint", "applied_fields", "applied_entries", "criteria", "standing"),
 )
-_NEW_COLUMNS = [field.attname for field in InventoryItem._meta.concrete_fields if not field.primary_key]
+_NEW_COLUMNS = [one.attname for one in InventoryItem._meta.concrete_fields if not one.primary_key]
 _LISTED = ", ".join(f'"{column}"' for column in _NEW_COLUMNS)
 # Ids keep the order given, for deletion to reverse. Rows go in by name, so that two claimants cannot deadlock.
 _RESERVE = f"""
@@ -65,7 +65,7 @@ Fate = Literal["deleted", "left"]
 
 
 def _values(item: InventoryItem) -> Object:
-    return {field: getattr(item, field) for field in _SAVED_FIELDS}
+    return {name: getattr(item, name) for name in _SAVED_FIELDS}
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,7 @@ class Claim:
     # Of an object that is being adopted.
     uid: str = ""
     is_stored: bool = False
+    criteria: Object = field(default_factory=dict)
 
 
 class NotOurs(Stall):
@@ -104,6 +105,9 @@ class Inventory:
 
     def get(self, ref: ObjectRef) -> InventoryItem | None:
         return self._items.get(ref.key)
+
+    def by_key(self, key: Key) -> InventoryItem | None:
+        return self._items.get(key)
 
     def fate_of(self, ref: ObjectRef) -> Fate | None:
         """Of an object that this pass has removed. After a plan's dry run, it is still in the cluster."""

@@ -8,13 +8,14 @@ from controlplane.clusters.references import ObjectType
 from controlplane.documents.redaction import Redactor
 from controlplane.documents.values import Object, storable
 from controlplane.engine.inventory.criteria import digest_of, judge
-from controlplane.engine.models import InventoryItem, Standing
+from controlplane.engine.models import HOOK, InventoryItem, Standing
 from controlplane.kinds.context import HealthState
 from controlplane.kinds.predicates import Facts, Predicate, any_change
 from controlplane.kinds.registry import installed
 from controlplane.store.installation import identity
 from controlplane.store.models import Resource, State
 
+UNSEEN_ENDING = "it went before we saw how it ended; change it to run it again"
 _HEALTH_BY_STATE: dict[str, HealthState] = {State.STALLED: "Failed", State.TERMINATING: "Terminating"}
 
 
@@ -116,6 +117,9 @@ def standing_of(
     object_type: ObjectType, observed: Observed | None, uid: str, fingerprint: str, criteria: Object
 ) -> Standing:
     """It is stored with the item, so that queries need not repeat any of this."""
+    if HOOK in criteria:
+        # Nothing is owed to a hook's object but to forget it once it has gone.
+        return Standing.SETTLED if observed and observed["uid"] == uid else Standing.STALE
     if not (observed and is_as_applied(observed, uid, fingerprint, criteria)):
         return Standing.STALE
     if observed["health"] in ("Current", "Failed"):
@@ -128,8 +132,7 @@ def failure_if_it_went_now(observed: Observed, earlier: str) -> str:
     """For an object that removes itself: an end that nobody saw is no success."""
     if observed["terminating"]:
         return earlier
-    unseen = "it went before we saw how it ended; change it to run it again"
-    return {"Current": "", "Failed": observed["message"]}.get(observed["health"], unseen)
+    return {"Current": "", "Failed": observed["message"]}.get(observed["health"], UNSEEN_ENDING)
 
 
 def _judged(observed: Observed) -> tuple[object, ...]:

@@ -7,8 +7,9 @@ from controlplane.apply import quirks
 from controlplane.apply.labels import PRUNE
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.documents.values import Object, dig, field_path
+from controlplane.engine.inventory.criteria import GENERATED
 from controlplane.engine.models import InventoryItem
-from controlplane.kinds.hooks import idle_hook
+from controlplane.kinds.hooks import hook_of, idle_hook, wave_of
 from controlplane.store.manifests import heads_in
 from controlplane.store.models import Operation, Resource, Revision
 
@@ -24,6 +25,8 @@ _KEEPING = [
 ]
 
 _Name = tuple[str, ...]
+# Before a hook's name, which a child may have too.
+_HOOK = "hook"
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class PrunePolicy:
         self._argo_option = "Delete" if resource.deleted_at else "Prune"
         self._unread = _revisions_of(resource)
         self._stated: dict[tuple[str, ...], Stated] = {}
+        self._runs_hooks = bool(resource.provider and resource.provider.hooks)
 
     def any_mark(self, metadata: Object) -> str | None:
         """Against a deletion that is no pruning, such as a replacement or that of its namespace, each mark counts."""
@@ -63,7 +67,9 @@ class PrunePolicy:
 
     def reason_to_keep(self, item: InventoryItem, live: Object | None) -> str | None:
         """A change that has yet to reach the cluster counts where it saves the object. Without `live`, a forecast."""
-        stated = self.stated(item.ref)
+        if item.is_hook and item.type.group_kind == quirks.DEFINITION.group_kind:
+            return "a hook's CRD is never deleted"
+        stated = self.stated(item)
         intended = stated.metadata if stated else {}
         actual = live["metadata"] if live else intended
         if mark := self._mark_to_keep(actual) or self._mark_to_keep(intended):
@@ -72,23 +78,32 @@ class PrunePolicy:
         return reason_by_kind(item.type, intended if is_withdrawn else actual)
 
     def reason_to_confirm(self, item: InventoryItem, live: Object) -> str | None:
-        stated = self.stated(item.ref)
+        stated = self.stated(item)
         versions = [live["metadata"], stated.metadata if stated else {}]
         return next(filter(None, (_argo_mark(one, self._argo_option, "confirm") for one in versions)), None)
 
-    def stated(self, ref: ObjectRef) -> Stated | None:
-        while name_of(ref) not in self._stated:
+    def wave_of(self, item: InventoryItem) -> int:
+        stated = self.stated(item) if self._runs_hooks else None
+        return wave_of({"metadata": stated.metadata}) if stated else 0
+
+    def stated(self, item: InventoryItem) -> Stated | None:
+        if GENERATED in item.criteria:
+            return None
+        name = (_HOOK, *name_of(item.ref)) if item.is_hook else name_of(item.ref)
+        while name not in self._stated:
             if (revision := next(self._unread, None)) is None:
                 return None
             found: dict[_Name, Object] = {}
             for api_version, kind, metadata, default in heads_in(revision):
                 # Only the cluster knows whether a kind has namespaces, so each object counts with and without its own.
                 namespaces = metadata.get("namespace") or default or self._resource.namespace, ""
-                for namespace in () if idle_hook({"metadata": metadata}) else namespaces:
-                    found[name_of(ObjectRef(ObjectType(api_version, kind), namespace, metadata["name"]))] = metadata
+                for prefix in _prefixes_for({"metadata": metadata}):
+                    for namespace in namespaces:
+                        ref = ObjectRef(ObjectType(api_version, kind), namespace, metadata["name"])
+                        found[*prefix, *name_of(ref)] = metadata
             among = frozenset(found)
-            self._stated = {name: Stated(metadata, among) for name, metadata in found.items()} | self._stated
-        return self._stated[name_of(ref)]
+            self._stated = {one: Stated(metadata, among) for one, metadata in found.items()} | self._stated
+        return self._stated[name]
 
     def is_confirmed(self) -> bool:
         about = {"resource_uid": self._resource.pk, "generation": self._resource.generation}
@@ -97,6 +112,12 @@ class PrunePolicy:
 
 def name_of(ref: ObjectRef) -> _Name:
     return ref.key[1:]
+
+
+def _prefixes_for(manifest: Object) -> list[_Name]:
+    if not manifest["metadata"].get("name"):
+        return []
+    return [*([(_HOOK,)] if hook_of(manifest) else []), *([] if idle_hook(manifest) else [()])]
 
 
 def _argo_mark(metadata: Object, option: str, value: str) -> str | None:

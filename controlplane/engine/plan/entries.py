@@ -6,7 +6,7 @@ from controlplane.apply.changes import Change, ChangeAction, IgnoredPath, Note
 from controlplane.documents.values import Object
 from controlplane.documents.wording import listing
 from controlplane.engine.inventory.items import NotOurs
-from controlplane.engine.reconcile.change_sets import ChangeSet, Waiting, subject_of
+from controlplane.engine.reconcile.change_sets import ChangeSet, StageBegun, StepRun, Waiting, is_told, subject_of
 from controlplane.engine.reconcile.reports import Report
 from controlplane.engine.reconcile.results import CHILD_FAILED, Outcome, Result
 from controlplane.kinds.signals import Stall
@@ -34,9 +34,13 @@ def entry(
 def for_report(resource: Resource, saved: str, report: Report, held_back: Result | None, has_rights: bool) -> Object:
     result, change_set = report.result, report.change_set
     hide, failures = change_set.redactor.message, change_set.changes(ChangeAction.FAILED)
-    actions = (one for one in change_set.actions(was="would be") if one["action"] in _PLANNED)
-    changes = [one | {"action": _PLANNED[one["action"]]} for one in actions]
-    changes += (_failure(change, change_set, has_rights) for change in failures)
+    stage_of = _stages_by_change(change_set)
+    actions = zip(filter(is_told, change_set.of_type(Change)), change_set.actions(was="would be"), strict=True)
+    planned = [
+        (change, one | {"action": _PLANNED[change.action]}) for change, one in actions if change.action in _PLANNED
+    ]
+    planned += ((change, _failure(change, change_set, has_rights)) for change in failures)
+    changes = [one | ({"stage": stage_of[id(change)]} if stage_of else {}) for change, one in planned]
     if not has_rights:
         changes = [{"unchecked": _NO_RIGHTS_YET} | change for change in changes]
     notes = [hide(note) for note in dict.fromkeys(_notes(resource, change_set, held_back))]
@@ -45,7 +49,34 @@ def for_report(resource: Resource, saved: str, report: Report, held_back: Result
     # Failures of single objects are among the changes, and a child's bad health is no fault of the plan.
     is_trouble = result.is_failure or result.outcome == Outcome.UNKNOWN
     error = hide(result.message) if is_trouble and not failures and result.reason not in _ABOUT_HEALTH else ""
-    return entry(resource, saved, error, notes, changes)
+    return entry(resource, saved, error, notes, changes) | _release(change_set, changes)
+
+
+def _stages_by_change(change_set: ChangeSet) -> dict[int, str]:
+    """By `id`. Empty unless the objects go through the stages of a release."""
+    if not (begun := change_set.of_type(StageBegun)):
+        return {}
+    found, stage, rest = {}, begun[0].name, "clean up" if begun[0].operation == "delete" else "prune"
+    for one in change_set.entries:
+        if isinstance(one, StageBegun | StepRun):
+            stage = one.name if isinstance(one, StageBegun) else rest
+        elif isinstance(one, Change):
+            found[id(one)] = stage
+    return found
+
+
+def _release(change_set: ChangeSet, changes: Sequence[Object]) -> Object:
+    if not (begun := change_set.of_type(StageBegun)):
+        return {}
+    stages = {
+        stage.name: [subject_of(ref) | {"deletePolicy": list(map(str, policies))} for ref, policies in stage.hooks]
+        for stage in begun
+    }
+    stages |= {change["stage"]: [] for change in changes if change["stage"] not in stages}
+    return {
+        "operation": begun[0].operation,
+        "stages": [{"name": name, "hooks": hooks} for name, hooks in stages.items()],
+    }
 
 
 def _failure(change: Change, change_set: ChangeSet, has_rights: bool) -> Object:

@@ -117,7 +117,7 @@ def _prepare(saved: Saved) -> _Rehearsal:
         raise BadRequest(str(stall)) from None
     # Asked now, since what these read is about to be rolled back.
     subject.secrets.recall()
-    _ = subject.lives.uids
+    _ = subject.lives.uids, subject.generations.rollbacks
     chosen = [pair for pair in dependencies.needed_by([resource])[resource.pk] if not pair[0].provided]
     return _Rehearsal("deleted" if resource.deleted_at else saved.result, subject, dependencies.unmet(resource, chosen))
 

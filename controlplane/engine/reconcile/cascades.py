@@ -105,5 +105,8 @@ def _wanted(session: Session, ref: ObjectRef, contents: Sequence[Object]) -> dic
 
 
 def _is_notable(one: Object) -> bool:
-    kind, metadata = one["kind"], one["metadata"]
-    return not (metadata.get("ownerReferences") or kind == "Endpoints" or (kind, metadata["name"]) in _AUTOMATIC)
+    return not (one["metadata"].get("ownerReferences") or is_automatic(one))
+
+
+def is_automatic(live: Object) -> bool:
+    return live["kind"] == "Endpoints" or (live["kind"], live["metadata"]["name"]) in _AUTOMATIC

@@ -24,6 +24,16 @@ class StepRun:
 
 
 @dataclass(frozen=True)
+class StageBegun:
+    """The changes that follow belong to this stage of a release."""
+
+    name: str
+    operation: str
+    # Each with its delete policies.
+    hooks: Sequence[tuple[ObjectRef, Sequence[str]]] = ()
+
+
+@dataclass(frozen=True)
 class Timer:
     seconds: float
 
@@ -45,7 +55,7 @@ class OwnCondition:
     message: str
 
 
-Entry = Change | Remark | StepRun | Timer | Waiting | OwnCondition
+Entry = Change | Remark | StepRun | StageBegun | Timer | Waiting | OwnCondition
 Record = Callable[[Entry], None]
 # Work that yields entries as it goes, so that they outlive a failure further on.
 Work = Generator[Entry, None, T]

@@ -225,9 +225,8 @@ class Convergence:
 
     def _claim(self, uid: str = "") -> InventoryItem:
         ref, inventory = self.desired.ref, self.session.inventory
-        item = inventory.claim(
-            self.destination.cluster_of(ref), ref, Claim(self.step.name, self.scope, uid, self.destination.is_stored)
-        )
+        claim = Claim(self.step.name, self.scope, uid, self.destination.is_stored, self.criteria)
+        item = inventory.claim(self.destination.cluster_of(ref), ref, claim)
         inventory.assign(item, self.step.name, self.scope, self.criteria)
         return item
 

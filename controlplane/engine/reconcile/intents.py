@@ -9,6 +9,7 @@ from controlplane.apply.changes import Change, ChangeAction, Note
 from controlplane.clusters.errors import ApiError, ClusterError, UnknownKind, Unreachable
 from controlplane.clusters.references import ObjectRef
 from controlplane.documents.values import Object, canonical, merge_patch
+from controlplane.engine.inventory.criteria import for_hook
 from controlplane.engine.inventory.items import Claim, Key
 from controlplane.engine.reconcile import attempts, placement, removal
 from controlplane.engine.reconcile.attempts import Attempt, attempt
@@ -17,16 +18,23 @@ from controlplane.engine.reconcile.convergence import Convergence
 from controlplane.engine.reconcile.destinations import Destination
 from controlplane.engine.reconcile.diagnosis import diagnose
 from controlplane.engine.reconcile.foresight import Foresight
+from controlplane.engine.reconcile.releases.hook_convergence import HookConvergence
 from controlplane.engine.reconcile.session import Session
 from controlplane.kinds.context import Child
 from controlplane.kinds.declarations import RESOURCES
-from controlplane.kinds.hooks import idle_hook
+from controlplane.kinds.hooks import Hook, idle_hook
 from controlplane.kinds.intents import Apply, Delete, Edit, Intent
+from controlplane.kinds.provider import Step
 from controlplane.kinds.registry import AnyStep, installed
 from controlplane.kinds.signals import Stall
 from controlplane.store.annotations import ADOPT
 
 CLAIMED_AT_ONCE = 50
+# What the inventory and the history name as the step of a hook's object.
+HOOKS: AnyStep = Step("hooks")
+
+# A hook, and whether its name is generated.
+_AsHook = tuple[Hook, bool]
 
 
 class Executor:
@@ -42,7 +50,8 @@ class Executor:
     def carry_out(self, intents: Sequence[Intent], step: AnyStep) -> list[Attempt]:
         """A failure of one object is returned, so that the step's other objects still get their turn."""
         session, done = self._session, list[Attempt]()
-        intents = [intent for intent in intents if not self._passes_over(intent)]
+        if not session.provider.hooks:
+            intents = [intent for intent in intents if not self._passes_over(intent)]
         for start in range(0, len(intents), CLAIMED_AT_ONCE):
             some = intents[start : start + CLAIMED_AT_ONCE]
             if len(some) > 1 and session.writer.creates_blindly:
@@ -50,6 +59,11 @@ class Executor:
                 session.inventory.reserve(session.clusters.reachable(), new, Claim(step.name, session.context.item))
             done += (self._carry_out(intent, step) for intent in some)
         return done
+
+    def run_hook(self, intent: Apply, hook: Hook, is_generated: bool) -> Attempt:
+        """Start it, unless that has been done. Its child is ready once it has succeeded."""
+        self._session.subject.secrets.record(intent.manifest)
+        return self._apply(intent, placement.named_by(intent, self._session.resource), HOOKS, (hook, is_generated))
 
     def _passes_over(self, intent: Intent) -> bool:
         if not (isinstance(intent, Apply) and (mark := idle_hook(intent.manifest))):
@@ -87,19 +101,20 @@ class Executor:
                 done = attempt(session, ref, self._edit(intent, ref, step))
                 return replace(done, child=replace(done.child, intent="edit"))
 
-    def _apply(self, intent: Apply, ref: ObjectRef, step: AnyStep) -> Attempt:
+    def _apply(self, intent: Apply, ref: ObjectRef, step: AnyStep, as_hook: _AsHook | None = None) -> Attempt:
         session = self._session
         session.writer.begin(step.name, session.context.item, ref)
         try:
             destination, ref = self._place(ref)
-            if ref.key in self.handled:
+            if ref.key in self.handled and not as_hook:
                 raise Stall(f"{ref} is rendered twice")
         except Unreachable:
             raise
         except (ClusterError, Stall) as error:
             return attempt(session, ref, self._foresee(ref, step, error))
-        self.handled.add(ref.key)
-        done = attempt(session, ref, self._converge(intent, destination, ref, step))
+        if not as_hook:
+            self.handled.add(ref.key)
+        done = attempt(session, ref, self._converge(intent, destination, ref, step, as_hook))
         if not done.error:
             # What is really written needs no foreseeing, except that discovery lags behind a CRD.
             self._foreseen.note(ref, intent.manifest, "" if session.writer.waits else done.child.action)
@@ -128,13 +143,18 @@ class Executor:
             return session.in_store
         return session.in_cluster
 
-    def _converge(self, intent: Apply, destination: Destination, ref: ObjectRef, step: AnyStep) -> Work[Child]:
+    def _converge(
+        self, intent: Apply, destination: Destination, ref: ObjectRef, step: AnyStep, as_hook: _AsHook | None
+    ) -> Work[Child]:
         session, desired = self._session, destination.prepare(intent, ref)
         yield from session.writer.explain(lambda: notes.on_manifest(desired))
         try:
             criteria = destination.criteria_for(ref, intent.health_checks)
-            origin = step, session.context.item
-            work = Convergence(session, destination, desired, *origin, criteria, intent.create, self._permission).run()
+            what = session, destination, desired, step, session.context.item
+            if as_hook:
+                work = HookConvergence(*what, criteria | for_hook(*as_hook), True, self._permission, as_hook[0]).run()
+            else:
+                work = Convergence(*what, criteria, intent.create, self._permission).run()
             child = yield from self._minding_takeovers(work)
         except (UnknownKind, ApiError) as error:
             if isinstance(error, ApiError):

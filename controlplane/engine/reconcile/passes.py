@@ -34,8 +34,9 @@ def run(subject: Subject, held_back: Result | None, foreseen: Foresight, imperso
         session = Session(subject, acts_as(subject.parent) if acts_as and impersonates else "", entries.append)
         walk = Walk(session, foreseen, shortcuts.key_results(subject))
         result = _result_of(session, walk, held_back)
+        has_run = held_back is None or subject.resource.deleted_at is not None
         # What the steps reported before a failure is true all the same.
-        return _report(session, walk, _in_view_of(result, change_set), change_set, held_back is None)
+        return _report(session, walk, _in_view_of(result, change_set), change_set, has_run)
     except HOOK_ERRORS as error:
         return Report.bare(subject.resource, result_for(error, change_set.redactor), change_set)
 
@@ -105,7 +106,9 @@ def _report(session: Session, walk: Walk, result: Result, change_set: ChangeSet,
 def _spent(session: Session, walk: Walk, result: Result, change_set: ChangeSet) -> dict[str, str]:
     """Not a request that a skipped or failed step may be meant to see."""
     annotations, keys = session.resource.annotations, (action.annotation for action in session.provider.actions)
-    spent = [key for key in keys if key in session.annotations.acted_on or walk.has_reached_all()]
+    spent = [
+        key for key in keys if key in annotations and (key in session.annotations.acted_on or walk.has_reached_all())
+    ]
     if annotations.get(ADOPT) == TAKEOVER:
         # Left standing in two installations, it would have them take an object in turns for ever.
         was_taken_over = any(change.taker for change in change_set.changes(ChangeAction.RELEASED))

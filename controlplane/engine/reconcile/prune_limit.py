@@ -20,8 +20,8 @@ def check(session: Session, items: Sequence[InventoryItem]) -> Result | None:
     leaving = [item for item in reversed(items) if not _is_gone(item)]
     doomed = [item.ref for item in leaving if not policy.reason_to_keep(item, None)]
     # Not today's inventory, which the same edit may have filled with replacements.
-    revisions = {stated.among for stated in (policy.stated(item.ref) for item in leaving) if stated}
-    held = {name_of(item.ref) for item in session.inventory.items() if item.applied_manifest}
+    revisions = {stated.among for stated in (policy.stated(item) for item in leaving) if stated}
+    held = {name_of(item.ref) for item in session.inventory.items() if item.applied_manifest and not item.is_hook}
     before = max(len(leaving), max((len(held & among) for among in revisions), default=len(held)))
     limit = session.provider.max_prune(session.context)
     # What is kept counts towards a share, or a chart with many CRDs could lose all its workloads unasked.

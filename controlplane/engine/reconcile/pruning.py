@@ -1,6 +1,6 @@
 """The children that no step has handled: which of them go, in which order, and what holds that back."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -82,8 +82,10 @@ class Pruner:
         blocked = self._remove([item for item in items if item.key in going], "it is no longer wanted")
         return blocked or (waiting if held else None)
 
-    def remove_all(self) -> Result | None:
-        return self._remove(hand_over(self._session, self._session.inventory.items()), "its owner was deleted")
+    def remove_all(self, but_what_hooks_need: bool = False) -> Result | None:
+        items = self._session.inventory.items()
+        going = [one for one in items if not (but_what_hooks_need and (one.is_hook or cascades.cascades(one.type)))]
+        return self._remove(hand_over(self._session, going), "its owner was deleted")
 
     def hand_over_undeclared(self) -> None:
         """Even if the steps did not all run: the other resource may be the very one that this one waits for."""
@@ -92,8 +94,8 @@ class Pruner:
             declared = transfers.declared_by(session.provider, session.context)
             hand_over(session, [item for item in self.unhandled() if item.key[1:] not in declared])
 
-    def survey(self) -> None:
-        """Show their drift."""
+    def survey(self, heal: Callable[[InventoryItem], bool] | None = None) -> None:
+        """Show their drift, unless it can be healed."""
         session = self._session
         for item in filter(self._is_pruned, self.unhandled()):
             destination, found = session.destination_of(item), None
@@ -107,18 +109,21 @@ class Pruner:
                     else:
                         session.inventory.record_observed(item, None)
                         found = drift.DELETED
+                if found and heal and heal(item):
+                    continue
                 for change in report_drift(session, item, found):
                     session.record(change)
 
     def _is_pruned(self, item: InventoryItem) -> bool:
         owns = self._session.provider.owned(item.type)
-        return (owns is None or owns.pruned) and item.key not in self._idle_hooks
+        return (owns is None or owns.pruned) and not item.is_hook and item.key not in self._idle_hooks
 
     def _remove(self, items: Sequence[InventoryItem], why: str) -> Result | None:
         """The newest first."""
         session, done, held_scopes = self._session, list[Attempt](), set[str]()
-        for turn in sorted(set(map(_turn, items))):
-            for item in [item for item in reversed(items) if _turn(item) == turn and item.scope not in held_scopes]:
+        turns = {item.key: _turn(item, session.subject.prune_policy.wave_of(item)) for item in items}
+        for turn in sorted(set(turns.values())):
+            for item in [item for item in reversed(items) if turns[item.key] == turn and item.scope not in held_scopes]:
                 session.writer.begin("prune", item.scope, item.ref)
                 done.append(one := attempt(session, item.ref, removal.remove(session, item, why)))
                 if (
@@ -137,9 +142,9 @@ def _has_old_pods(item: InventoryItem) -> bool:
     return bool(updated < total)
 
 
-def _turn(item: InventoryItem) -> int:
-    """Custom objects go before the rest, which may hold the operator that finalizes them. Containers go last."""
-    return 0 if quirks.is_custom(item.type) else 2 if cascades.cascades(item.type) else 1
+def _turn(item: InventoryItem, wave: int) -> tuple[bool, int, bool]:
+    """Waves in reverse, and containers last. Custom objects go before what may be the operator that finalizes them."""
+    return cascades.cascades(item.type), -wave, not quirks.is_custom(item.type)
 
 
 def still_there(children: Sequence[Child]) -> Result | None:

@@ -89,7 +89,7 @@ def forget_if_gone(session: Session, item: InventoryItem) -> None:
         live = destination.read(item.ref)
         if live and ownership.is_ours(item, live):
             session.observe(item, live)
-        elif item.uid:
+        elif item.uid or item.is_hook:
             session.inventory.release(item)
 
 

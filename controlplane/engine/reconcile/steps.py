@@ -12,6 +12,7 @@ from controlplane.engine.reconcile.foresight import Foresight
 from controlplane.engine.reconcile.guarding import caught, timed
 from controlplane.engine.reconcile.intents import Executor
 from controlplane.engine.reconcile.pruning import Holds, Pruner, still_there
+from controlplane.engine.reconcile.releases.release import Release
 from controlplane.engine.reconcile.results import (
     CHILD_FAILED,
     DONE,
@@ -60,42 +61,69 @@ class Walk:
         self._pruner = Pruner(session, self._executor.handled, self._executor.idle_hooks)
 
     def reconcile(self, held_back: Result | None) -> Result:
-        """Each top-level step gates the next. Pruning waits until every step has rendered."""
+        """Pruning waits until every step has rendered."""
         session, progress = self._session, self.progress
         session.clusters.reachable()
-        results, is_open = [held_back] if held_back else [], held_back is None
-        for step in session.provider.steps:
-            if session.writer.waits and not is_open:
-                session.record(StepRun(step.name, "Skipped"))
-            elif result := timed(self._session, step.name, partial(self._run, step)):
-                results.append(result)
-                is_open = not step.gates
+        results = [held_back] if held_back else []
+        release = Release(session, self._executor) if session.provider.hooks else None
+        if release and release.is_due():
+            results += (found := release.deploy(self._run, held_back is not None))
+            is_through = release.is_passed and not found if session.writer.waits else True
+            progress.reached |= {step.name for step in session.provider.walk()} if is_through else set()
+        else:
+            results += self._run_steps(held_back is None)
+            is_through = self.has_reached_all()
 
-        progress.is_complete = self._executor.is_complete and self.has_reached_all()
+        progress.is_complete = self._executor.is_complete and is_through
         if progress.is_complete:
             progress.pruning = self._prune()
             results += filter(None, [progress.pruning])
         elif not any(result.outcome == Outcome.UNKNOWN for result in results):
             results += filter(
-                None, [caught(self._session, self._pruner.hand_over_undeclared, "Step prune", "ReconcileError")]
+                None, [caught(session, self._pruner.hand_over_undeclared, "Step prune", "ReconcileError")]
             )
             if session.writer.waits:
-                self._pruner.survey()
+                self._look_after_the_rest(release)
         return combined(results) if results else DONE
+
+    def _run_steps(self, is_open: bool) -> list[Result]:
+        """Each top-level step gates the next."""
+        session, results = self._session, list[Result]()
+        for step in session.provider.steps:
+            if session.writer.waits and not is_open:
+                session.record(StepRun(step.name, "Skipped"))
+            elif result := timed(session, step.name, partial(self._run, step)):
+                results.append(result)
+                is_open = not step.gates
+        return results
+
+    def _look_after_the_rest(self, release: Release | None) -> None:
+        """The children that this pass has not come to."""
+        if release is None:
+            self._pruner.survey()
+            return
+        waiting = release.waiting(self._pruner.unhandled())
+        self._pruner.survey(release.healer(self._session.provider.steps[-1].name in self.progress.reached))
+        self.progress.children += (item.as_child() for item in waiting)
 
     def clean_up(self) -> Result | None:
         """Run the delete hooks, then remove the children. None once nothing is left."""
-        for step in self._session.provider.steps:
+        session = self._session
+        for step in session.provider.steps:
             for leaf in (leaf for leaf in step.walk() if leaf.delete):
-                if result := timed(self._session, step.name, partial(self._run_delete_hook, leaf)):
+                if result := timed(session, step.name, partial(self._run_delete_hook, leaf)):
                     return result
-        if self._session.inventory.items():
-            return timed(
-                self._session,
-                "delete",
-                partial(caught, self._session, self._pruner.remove_all, "Step delete", "ModuleDeleteError"),
-            )
-        return None
+        if session.provider.hooks:
+            work = partial(Release(session, self._executor).delete, partial(self._remove_all, but_what_hooks_need=True))
+            if (result := caught(session, work, "Step delete", "ModuleDeleteError")) and session.writer.waits:
+                return result
+        return self._remove_all()
+
+    def _remove_all(self, but_what_hooks_need: bool = False) -> Result | None:
+        session, work = self._session, partial(self._pruner.remove_all, but_what_hooks_need)
+        if not session.inventory.items():
+            return None
+        return timed(session, "delete", partial(caught, session, work, "Step delete", "ModuleDeleteError"))
 
     def survey(self) -> None:
         self._pruner.survey()
@@ -111,7 +139,7 @@ class Walk:
         if items := self._pruner.prunable(holds):
             work = partial(self._pruner.prune, items, holds)
             result = timed(self._session, "prune", partial(caught, self._session, work, "Step prune", "ReconcileError"))
-        progress.leftovers = [item.pk for item in self._pruner.unhandled()]
+        progress.leftovers = [item.pk for item in self._pruner.unhandled() if not item.is_hook]
         return result
 
     def _run(self, step: AnyStep) -> Result | None:

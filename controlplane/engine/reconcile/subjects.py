@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from controlplane.apply.manifests import secret_paths
+from controlplane.engine.inventory.generations import Generations
 from controlplane.engine.inventory.items import Inventory
 from controlplane.engine.inventory.lineage import Lives
 from controlplane.engine.inventory.prune_policy import PrunePolicy
@@ -34,6 +35,7 @@ class Subject:
     secrets: Secrets
     lives: Lives
     prune_policy: PrunePolicy
+    generations: Generations
     # The keys of `each` steps that the pass, and so the inventory, is confined to. None for a whole pass.
     only: frozenset[str] | None
 
@@ -56,7 +58,7 @@ def open_subject(
     if secrets.redactor.knows_any or any(secret_paths(provider, object_type) for object_type in types):
         secrets.recall()
     stored = inventory, references, secrets, Lives(resource), PrunePolicy(resource)
-    return Subject(resource, provider, parent, writer, *stored, only)
+    return Subject(resource, provider, parent, writer, *stored, Generations(resource, secrets.redactor), only)
 
 
 def _parent(resource: Resource, provider: AnyProvider, secrets: Secrets) -> Parent[Any]:
