@@ -63,6 +63,22 @@ def shop(password, level):
     return document
 
 
+def hooked():
+    """The release applied these hooks as it did any other object."""
+
+    def marked(**annotations):
+        return {
+            "annotations": {f"argocd.argoproj.io/{key.replace('_', '-')}": text for key, text in annotations.items()}
+        }
+
+    return bundle(
+        job("schema", marked(hook="PreSync", hook_delete_policy="HookSucceeded")),
+        config_map("announcement", marked(hook="PostSync")),
+        config_map("front", marked(sync_wave="1")),
+        name="hooked",
+    )
+
+
 def large(level):
     """Too large to stay in its rows, as is kubectl's copy of it."""
     files = (config_map(f"large-{number}", text=f"naïve {number} " * 100) for number in range(8))
@@ -89,6 +105,7 @@ def store_resources(harness):
         shop(SECRETS[0], "info"),
         bundle(config_map("later"), name="later", dependsOn=[{"name": "shop"}]),
         large("info"),
+        hooked(),
         from_example("broker", "orders"),
         firewall,
         from_example("propagation", "shared", originalNamespace=originals),

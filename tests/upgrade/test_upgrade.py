@@ -81,6 +81,7 @@ def test_an_upgrade_loses_nothing_and_writes_nothing_to_the_cluster(release, ser
     assert any(request.is_watch for request in proxy.requests)
     run(release, "left_running.py")
     assert proxy.writes == []
+    run(ROOT, "upgraded.py", "edit", tmp_path)
     on_new_database(servers)(ROOT, "upgraded.py", "restore", tmp_path)
 
 

@@ -20,12 +20,14 @@ from controlplane.clusters.models import Cluster
 from controlplane.db import query
 from controlplane.queue import marking
 from controlplane.queue.marking import Trigger
-from controlplane.store import sealing
+from controlplane.store import representation, sealing
 from controlplane.store.models import Resource, Revision, Work
 from controlplane.store.revisions import OPERATOR
 from controlplane.store.targets import Target
 from controlplane.store.writes import changes
+from reconcilers.testing.cluster import Outsider
 from reconcilers.testing.harness import Harness
+from tests.support.objects import CONFIG_MAP, JOB
 
 
 def losses(old, new, path):
@@ -111,8 +113,29 @@ def run_passes():
     assert dict(Resource.objects.exclude(state="Ready").values_list("name", "state")) == {"held": "Paused"}
 
 
+def check_next_release(namespace):
+    """The first change of a bundle's objects is an upgrade, and replaces the hooks that the release left."""
+    endpoint = Cluster.objects.get().endpoint
+    harness, cluster = Harness(endpoint, endpoint), Outsider(endpoint, namespace)
+    harness.namespace, harness.cluster, harness.entry = namespace, cluster, Cluster.objects.get()
+    before = cluster.get(CONFIG_MAP, "announcement")["metadata"]["uid"]
+    document = representation.manifest(Resource.objects.get(name="hooked"))
+    document["spec"]["objects"][-1]["data"] = {"version": "2"}
+    harness.start_watching()
+    try:
+        release = harness.until_ready(harness.apply(document))["status"]["release"]
+    finally:
+        harness.stop_watching()
+    assert (release["operation"], release["stages"][0]["hooks"][0]["state"]) == ("upgrade", "Succeeded")
+    assert cluster.get(JOB, "schema") is None
+    assert cluster.get(CONFIG_MAP, "announcement")["metadata"]["uid"] != before
+
+
 def main(way, folder):
     stored = json.loads((Path(folder) / "answers.json").read_text())
+    if way == "edit":
+        check_next_release(stored["namespace"])
+        return
     if way == "restore":
         call_command("restore", Path(folder) / "backup.zip")
         check_answers(stored["answers"], without_cluster_pause)
