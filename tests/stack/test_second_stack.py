@@ -120,13 +120,14 @@ def commit_in(demo, replicas):
     return demo.await_ready(GUESTBOOK)
 
 
-def test_the_demos_bundle_follows_a_commit(demo):
+def test_the_demos_bundle_follows_a_commit_and_runs_its_hook_again(demo):
     first = demo.await_ready(GUESTBOOK)
     assert first["status"]["source"]["subject"] == "Run the migration before each release"
     assert requests.get(f"{first['spec']['source']['git']['url']}/HEAD", timeout=30).status_code == 401
     migration = demo.live("job", "guestbook-migration")
     assert migration["status"]["succeeded"] == 1
     assert commit_in(demo, replicas=3)["status"]["source"]["author"] == "Visitor"
+    assert demo.live("job", "guestbook-migration")["metadata"]["uid"] != migration["metadata"]["uid"]
 
 
 def test_the_demos_repository_outlives_the_option_and_its_port(demo):
