@@ -44,7 +44,8 @@ class Staged(Counted):
 
 def _is_held_by_a_hook(status: Object) -> bool:
     stages = dig(status, "release", "stages") or []
-    return any(stage["state"] in ("Waiting", "Failed") and stage["hooks"] for stage in stages)
+    hooks = (hook for stage in stages if stage["name"] != "SyncFail" for hook in stage["hooks"])
+    return any(hook["state"] in ("Running", "Failed") for hook in hooks)
 
 
 HOOK_ACTIONS = (

@@ -110,6 +110,27 @@ def test_sync_fail_hooks_run_once_after_a_failure(harness, proxy):
     assert writes(proxy)[-2:] == ["+alert", "-alert"]
 
 
+def test_skipping_a_failed_hook_spares_the_one_that_runs_beside_it(harness):
+    app = harness.apply(bundle(*(hook_job(name, argo("PreSync")) for name in "ab"), config_map("app")))
+    fail(harness, "a")
+    until_reason(harness, app, "HookFailed")
+    harness.act("annotate", app, {SKIP: "true"})
+    until_reason(harness, app, "HookRunning", "/b ")
+    [hooks, _] = (stage["hooks"] for stage in harness.until_ready(app)["status"]["release"]["stages"])
+    assert [hook["state"] for hook in hooks] == ["Skipped", "Succeeded"]
+
+
+def test_no_delete_hook_runs_before_a_deletion_is_confirmed(harness, proxy):
+    marked = config_map("app", {"annotations": {"argocd.argoproj.io/sync-options": "Delete=confirm"}})
+    app = harness.until_ready(harness.apply(bundle(config_map("goodbye", argo("PreDelete")), marked)))
+    harness.act("delete", app)
+    until_reason(harness, app, "PruneNeedsConfirmation")
+    assert writes(proxy) == ["+app"]
+    harness.act("confirm", app)
+    until_gone(harness, app)
+    assert writes(proxy) == ["+app", "+goodbye", "-app", "-goodbye"]
+
+
 def test_an_install_that_is_overtaken_still_runs_its_post_hooks(harness, proxy):
     hooks = [config_map(event, helm(event)) for event in ("pre-install", "post-install", "pre-upgrade")]
     app = harness.apply(bundle(*hooks, workload("web", image="app:broken")))

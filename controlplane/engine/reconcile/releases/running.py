@@ -100,6 +100,8 @@ def hear_requests(session: Session, record: Record, schedule: Schedule) -> bool:
     if not ((retries or skips) and record.holding):
         return False
     holding = [run for run in schedule.runs if run.key in record.holding]
+    # Those that run beside one that has failed are not what is meant.
+    holding = [run for run in holding if record.state_of(run.key) == "Failed"] or holding
     for run in _helpers_of(session, record, schedule) + ([] if skips else holding):
         record.endings.pop(run.key, None)
         record.retries[run.key] = record.retries.get(run.key, 0) + 1
