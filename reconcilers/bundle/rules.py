@@ -23,10 +23,11 @@ def validate(bundle: Parent[Any]) -> Iterator[FieldError]:
         return
     namesakes: dict[tuple[str, ...], list[int]] = {}
     for index, manifest in enumerate(bundle.spec.objects):
-        if idle_hook(manifest):
+        if (hook := hook_of(manifest)) and not hook.events:
             continue
         field, ref = f"spec.objects[{index}]", contents.ref_of(bundle, manifest)
-        earlier = namesakes.setdefault(ref.key, []) if manifest["metadata"].get("name") else []
+        may_clash = manifest["metadata"].get("name") and not idle_hook(manifest)
+        earlier = namesakes.setdefault(ref.key, []) if may_clash else []
         if (first := next((n for n in earlier if _clash(bundle.spec.objects[n], manifest)), None)) is not None:
             yield FieldError(field, f"{ref} is already spec.objects[{first}]", "FieldValueDuplicate")
         earlier.append(index)

@@ -218,6 +218,9 @@ def test_bad_annotations_are_refused_with_their_field(harness):
     assert "PreSync" in fields.pop(f"spec.objects[2].metadata.annotations[{ARGO}]")
     assert [field[:15] for field in fields] == [f"spec.objects[{number}]" for number in (1, 2, 3)]
 
+    elsewhere = config_map("a", helm("pre-delete") | {"namespace": "other"})
+    assert "outside the namespace" in refused_fields(lambda: harness.apply(bundle(elsewhere)))["spec.objects[0]"]
+
     twice = [config_map("a", helm("pre-install")), config_map("a", helm("pre-upgrade"))]
     harness.apply(bundle(*twice))
     assert list(refused_fields(lambda: harness.apply(bundle(*twice, twice[1])))) == ["spec.objects[2]"]
