@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from django.contrib.auth.models import User
+from django.utils.functional import cached_property
 from rest_framework.request import Request
 from rest_framework.views import APIView
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
-from functools import cached_property
 from typing import Any
 
 from django.db.models import Min
+from django.utils.functional import cached_property
 from pydantic import ValidationError
 
 from controlplane.documents.redaction import Redactor

@@ -1,6 +1,6 @@
 """The earlier resources that one continues, and whose objects it may therefore take back."""
 
-from functools import cached_property
+from django.utils.functional import cached_property
 
 from controlplane.store.models import Operation, Resource, Revision
 from controlplane.store.revisions import ENGINE

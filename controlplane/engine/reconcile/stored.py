@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
+
+from django.utils.functional import cached_property
 
 from controlplane import db
 from controlplane.apply import labels
