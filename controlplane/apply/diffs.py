@@ -49,7 +49,7 @@ def _veiled(manifest: Object, redactor: Redactor, digest: Digest) -> Object:
 def _shown(redactor: Redactor, value: Any, is_hidden: bool) -> Any:
     if value is None:
         return None
-    if is_hidden:
+    if is_hidden or (type(value) in (int, float) and redactor.is_secret(value)):
         return MASK
     if isinstance(value, dict):
         return {key: _shown(redactor, item, False) for key, item in value.items()}

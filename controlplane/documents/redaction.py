@@ -98,6 +98,12 @@ class Redactor:
         """Whether the text holds a whole secret of at least this length."""
         return any(finder.holds_whole(text, shortest) for finder in self._finders_for(text))
 
+    def is_secret(self, number: float) -> bool:
+        """Only as a whole, since a number's digits quote nothing."""
+        text = str(number).removesuffix(".0")
+        sets = [self._secrets, *(shared.texts for shared in self._shared)]
+        return len(text) >= SHORTEST_HIDDEN and any(text in texts or f"{text}.0" in texts for texts in sets)
+
     def hide(self, text: str) -> str:
         """Also parts of long secrets, since programs cut what they quote."""
         return self._masked(text, self._quotes_in(text))

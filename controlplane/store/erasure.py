@@ -17,6 +17,7 @@ from controlplane.kinds.embedded import LAST_APPLIED
 from controlplane.store import blobs, sealing
 from controlplane.store.annotations import CHANGE_CAUSE
 from controlplane.store.models import ANNOTATIONS, CONTENT, SPEC, Revision, SealedValue
+from controlplane.store.quoting import SHORTEST_COPY
 
 # Later revisions carry these along unseen. The trigger that guards revisions names them too.
 CARRIED = (LAST_APPLIED, CHANGE_CAUSE)
@@ -144,7 +145,7 @@ def _held_by(revisions: QuerySet[Revision]) -> tuple[set[str], set[str]]:
     for pk in revisions.filter(erased_at=None).values_list("pk", flat=True):
         content = Revision.objects.values_list("content", flat=True).get(pk=pk)
         references.update(_REFERENCE.findall(canonical(content)))
-        texts.update(text for text in _texts_in(content) if len(text) >= sealing.SHORTEST_COPY)
+        texts.update(text for text in _texts_in(content) if len(text) >= SHORTEST_COPY)
     return texts, {reference.decode() for reference in references}
 
 

@@ -1,4 +1,4 @@
-"""Secret values that a kind rendered and no spec holds. They are kept, encrypted, only to be recognised in text."""
+"""Secret values that a kind or a source rendered and no spec holds. They are kept, encrypted, to be recognised."""
 
 import time
 from collections.abc import Collection

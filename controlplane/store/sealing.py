@@ -28,18 +28,16 @@ from controlplane.store import annotations as steering
 from controlplane.store import known_secrets, quoting, rendered_secrets
 from controlplane.store.installation import identity
 from controlplane.store.models import Resource, SealedValue
+from controlplane.store.quoting import SHORTEST_COPY
 
 _REFERENCE = re.compile(r"sealed:[0-9a-f]{24}")
-# A shorter secret, such as "admin", turns up in other objects' annotations by chance.
-SHORTEST_COPY = 8
+# A chart may look up every Secret of a namespace, and Helm's records of releases are large.
+MOST_REMEMBERED = 1000
+LONGEST_REMEMBERED = 8192
 
 
 def _is_reference(value: Any) -> bool:
     return isinstance(value, str) and _REFERENCE.fullmatch(value) is not None
-
-
-def _may_be_sealed(text: str) -> bool:
-    return "sealed:" in text
 
 
 def _key(path: ValuePath) -> str:
@@ -74,7 +72,7 @@ class Vault:
 
     def names_in(self, document: Object) -> Iterator[str]:
         """For `Redactor.spare`, from a document that is not sealed."""
-        yield from names_in(document, dict(self._sensitive_slots(document)))
+        yield from names_in(document, {*dict(self._sensitive_slots(document)), *quoting.free_keys_in(document)})
 
     def open(self, document: Object) -> list[FieldError]:
         """Put the values in place of their references. Returns those that are not this resource's."""
@@ -83,7 +81,7 @@ class Vault:
         if b"sealed:" not in canonical(document):
             self._learn_from(document)
             return []
-        slots = dict([*self._sensitive_slots(document), *_annotation_slots(document, ())])
+        slots = dict([*self._sensitive_slots(document), *self._annotations(document)])
         references = {path: holder[_key(path)] for path, holder in slots.items()}
         references = {path: value for path, value in references.items() if _is_reference(value)}
         quotes = self._possible_quotes(document, slots)
@@ -113,20 +111,9 @@ class Vault:
         """
         if not self._kind.sensitive:
             return
-        given = Redactor()
-        given.learn([*(rendered_with or ()), dig(document, "spec", "source", "helm", "secretValues")])
-        secrets = dict(self._sensitive_slots(document)) if rendered_with is not None else {}
-        self._seal_with_its_copy(document)
-
-        def is_quote(text: str) -> bool:
-            return given.finds_in(text, SHORTEST_HIDDEN) or self._redactor.finds_in(text, SHORTEST_COPY)
-
         if rendered_with is not None and self._redactor.knows_any:
-            texts = ((path, holder[path[-1]]) for path, holder in quoting.strings_where(is_quote, document))
-            # A user name that is also the application's name is no secret.
-            self._quotes |= {
-                path for path, text in texts if path not in secrets and self._redactor.hide_whole(text) != text
-            }
+            self._find_quotes(document, rendered_with)
+        self._seal_with_its_copy(document)
         self._seal_quotes(document)
         if not self._fresh:
             return
@@ -138,9 +125,18 @@ class Vault:
         ]
         SealedValue.objects.bulk_create(rows, ignore_conflicts=True)
 
+    def _find_quotes(self, document: Object, rendered_with: Collection[str]) -> None:
+        given = [*rendered_with, dig(document, "spec", "source", "helm", "secretValues")]
+        detector, secrets = quoting.Detector(given, self._redactor), self._learn_from(document)
+        for path, holder in quoting.values_in(document):
+            value = holder[path[-1]]
+            if not any(path[:end] in secrets for end in range(4, len(path) + 1)) and detector.finds_in(value):
+                is_annotation = _is_annotation(path) and isinstance(holder, dict)
+                (self._opened if is_annotation else self._quotes).add(path)
+
     def _possible_quotes(self, document: Object, others: Collection[ValuePath]) -> dict[str, list[quoting.Place]]:
         found = defaultdict(list)
-        for path, holder in quoting.strings_where(_may_be_sealed, document) if self._kind.takes_source else ():
+        for path, holder in quoting.values_in(document, b"sealed:") if self._kind.takes_source else ():
             if path not in others and _is_reference(holder[path[-1]]):
                 found[holder[path[-1]]].append((path, holder))
         return found
@@ -160,8 +156,8 @@ class Vault:
             self._fresh[reference := self._quote_reference(holder[path[-1]])] = holder[path[-1]]
             holder[path[-1]] = reference
 
-    def _quote_reference(self, text: str) -> str:
-        return f"sealed:{identity().digest([self._scope, 'quote', text])}"
+    def _quote_reference(self, value: str | float) -> str:
+        return f"sealed:{identity().digest([self._scope, 'quote', value])}"
 
     def _seal_with_its_copy(self, document: Object) -> None:
         self._seal(document, self._opened)
@@ -184,7 +180,7 @@ class Vault:
 
         copies = {
             path: holder
-            for path, holder in _annotation_slots(document, ())
+            for path, holder in self._annotations(document)
             if path != ("metadata", "annotations", LAST_APPLIED)
             and (path in opened or is_copy(path, holder[_key(path)]))
         }
@@ -198,7 +194,8 @@ class Vault:
         if value in (None, "") or _is_reference(value):
             return value
         reference = self._reference_for(path, value)
-        self._fresh[reference] = value
+        # A copy, since annotations within a secret list are sealed in place after it.
+        self._fresh[reference] = clone(value)
         return reference
 
     def _sealed_last_applied(self, text: str) -> Any:
@@ -209,6 +206,11 @@ class Vault:
                 self._seal(copy, set())
                 return text if orjson.dumps(copy) == before else orjson.dumps(copy).decode() + "\n"
         return self._reference(("annotations", LAST_APPLIED), text)
+
+    def _annotations(self, document: Object) -> Iterator[Slot]:
+        """None in a source, which would become another source whenever a render brought a new secret."""
+        slots = _annotation_slots(document, ())
+        return (slot for slot in slots if not (self._kind.takes_source and slot[0][:2] == ("spec", "source")))
 
     def _sensitive_slots(self, document: Object) -> Iterator[Slot]:
         return slots_at(document, sensitive_paths(self._kind.sensitive, document))
@@ -252,6 +254,18 @@ def recall(resource: Resource, redactor: Redactor) -> Recalled:
     sealed, rendered = known_secrets.in_scopes([own, rendered_secrets.scope_of(resource.uid)]).values()
     redactor.include([*sealed.sets, *rendered.sets])
     return Recalled(sealed.texts, {value: reference for reference, value in rendered.values.items()})
+
+
+def remember(resource: Resource, values: Collection[str]) -> None:
+    """Secret values that went into its objects. The cluster may quote one in other words than the sealed ones."""
+    if not values:
+        return
+    known = recall(resource, Redactor())
+    new = [one for one in values if one not in known.sealed and one not in known.rendered]
+    new = sorted(one for one in new if SHORTEST_HIDDEN <= len(one) <= LONGEST_REMEMBERED)
+    # The last are kept longest, so those that are in use go there.
+    quotes = "\0".join(known.sealed) if new else ""
+    rendered_secrets.store(resource, sorted(new, key=quotes.__contains__)[-MOST_REMEMBERED:])
 
 
 def public_names(resource: Resource) -> Iterator[str]:

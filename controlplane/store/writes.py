@@ -140,6 +140,7 @@ class Changes:
         document = representation.manifest(resource)
         document["spec"] = document["spec"] | {"objects": objects}
         content = admit(Target.of(resource), document, resource, provenance)
+        sealing.remember(resource, provenance.secrets or ())
         return self._save(resource, content, message, Operation.RENDER)
 
     def pause(self, target: Target, reason: str = "", until: str | None = None) -> Saved:
@@ -200,6 +201,9 @@ class Changes:
         self._record(resource, Operation.ABANDON)
         self._due[Trigger.RESOURCE] |= relations.provided_for([resource])
         self.mark(resource.uid, Trigger.DELETE)
+        if resource.origin:
+            # Not left to the cascade, which would lock it out of order.
+            self._sources[resource.pk] = None
         self._abandoned.append(resource)
         return resource
 
