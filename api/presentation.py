@@ -9,7 +9,8 @@ from django.utils import timezone
 from api.base import ALL_CLUSTERS, View
 from controlplane.documents.values import Object, dig
 from controlplane.kinds.declarations import Kind
-from controlplane.store.models import Resource
+from controlplane.store.models import SPEC, Resource
+from controlplane.store.origins import without_rendered
 from controlplane.store.representation import document, summary
 
 _META = "meta.k8s.io/v1"
@@ -59,7 +60,8 @@ class Presentation:
             or view.parameter("includeObject") == "Object"
             or any(column.path.startswith("spec") for column in kind.columns)
         )
-        self.unused_fields = ["memory", "last_pass", *([] if self._shows_spec else ["spec"])]
+        self.unused_fields = ["memory", "last_pass", "origin", *([] if self._shows_spec else ["spec"])]
+        self.used_parts = {"spec": without_rendered(str(SPEC.column))} if kind.takes_source else {}
 
     def one(self, resource: Resource) -> Object:
         if wants_table(self._view):

@@ -49,7 +49,7 @@ class Collection(View):
         )
         rows = rows.filter(cluster__name__in=clusters) if clusters else rows
         rows = rows.filter(namespace=route["namespace"]) if "namespace" in route else rows
-        pager = Pager(rows.select_related("cluster"), _LIST_ORDER, presentation.unused_fields)
+        pager = Pager(rows.select_related("cluster"), _LIST_ORDER, presentation.unused_fields, presentation.used_parts)
         if self.flag("watch"):
             return WatchStream(self, kind, selection, presentation).respond(pager)
         return lists.answer(self, pager, presentation.many, feed.latest_version)
@@ -90,7 +90,8 @@ class Item(View):
 
     def get(self, request: Request, **route: str) -> Response:
         """Read."""
-        return Response(Presentation(self, self.kind()).one(self.target().get()))
+        presentation, target = Presentation(self, self.kind()), self.target()
+        return Response(presentation.one(target.get(presentation.used_parts)))
 
     def put(self, request: Request, **route: str) -> Response:
         """Replace. A stale resourceVersion gives 409."""

@@ -65,7 +65,7 @@ def show(request: HttpRequest, uid: UUID) -> HttpResponse:
 def _undo_to(resource: Resource) -> int | None:
     """An edit of a source and its render are one change."""
     earlier = Revision.objects.filter(resource_uid=resource.pk, number__lt=resource.revision)
-    if origin := Origin.of(resource):
+    if (origin := Origin.of(resource)) and origin.is_for_edit:
         is_edit = Q(origin__wanted=origin.rendered) & ~Q(origin__rendered=origin.rendered)
         earlier = earlier.filter(Q(origin=None) | ~is_edit)
     return earlier.order_by("-number").values_list("number", flat=True).first()

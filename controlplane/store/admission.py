@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -119,6 +120,16 @@ def parent_of(resource: Resource, provider: AnyProvider, redactor: Redactor | No
 
 def admit(target: Target, document: Object, stored: Resource | None, provenance: Provenance | None = None) -> Content:
     """Raises Invalid with every bad field."""
+    if stored and stored.origin and provenance is None and dig(document, "spec", "objects") is None:
+        # While the spec stays as it is, its rendered objects need no second look.
+        bare = copy(stored)
+        bare.spec = stored.spec | {"objects": []}
+        if canonical((content := _admit(target, document, bare, None)).spec) == canonical(bare.spec):
+            return replace(content, spec=stored.spec)
+    return _admit(target, document, stored, provenance)
+
+
+def _admit(target: Target, document: Object, stored: Resource | None, provenance: Provenance | None) -> Content:
     provider = target.provider
     envelope, causes = parse(Envelope, document)
     metadata = envelope.metadata if envelope else Metadata()
@@ -172,6 +183,10 @@ def _keep_rendered_objects(provider: AnyProvider, spec: Any, stored: Resource | 
     sent, spec["objects"] = spec.get("objects"), clone(stored.spec.get("objects", [])) if stored else []
     if sent and canonical(sent) != canonical(spec["objects"]):
         return [FieldError("spec.objects", "cannot be given beside spec.source, from which the objects come")]
+    if stored and (former := stored.spec.get("namespace")) and former != (spec.get("namespace") or "default"):
+        # They were rendered for that namespace, and the render for the next may fail.
+        for metadata in (manifest["metadata"] for manifest in spec["objects"]):
+            metadata["namespace"] = metadata.get("namespace") or former
     return []
 
 

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from uuid import UUID, uuid4
 
+import orjson
 from django.db.models import Max, Min
 from django.db.models.functions import Now
 
@@ -14,7 +15,7 @@ from controlplane.clusters.models import Cluster
 from controlplane.db import query, release_connection
 from controlplane.documents.values import Object
 from controlplane.store.errors import Expired
-from controlplane.store.models import FeedEntry, Resource, Revision
+from controlplane.store.models import CONTENT, FeedEntry, Resource
 
 KEPT = timedelta(minutes=15)
 POLL_SECONDS = 0.05
@@ -22,6 +23,10 @@ PAGE = 500
 # The one that the trigger takes to give out a version.
 _VERSION_LOCK = 1717921124
 _COLUMNS = ("group", "version", "kind", "namespace", "name", "labels", "finalizers", "status", "state", "generation")
+_CONTENT = """
+    SELECT CASE WHEN origin IS NULL THEN packed_content ELSE packed_content #- '{spec,objects}' END
+    FROM store_revision WHERE resource_uid = %(uid)s AND number = %(number)s
+"""
 
 
 def latest_version() -> int:
@@ -60,7 +65,10 @@ def forget_through(resources: Collection[UUID]) -> None:
 
 @lru_cache(maxsize=16)
 def _content(uid: UUID, revision: int) -> Object:
-    content: Object = Revision.objects.values_list("content", flat=True).get(resource_uid=uid, number=revision)
+    """Without rendered objects, which no watch shows."""
+    [(text,)] = query(_CONTENT, {"uid": uid, "number": revision})
+    content: Object = orjson.loads(text)
+    CONTENT.unpack([content])
     return content
 
 

@@ -7,7 +7,7 @@ from controlplane.kinds.declarations import Kind
 from controlplane.kinds.schema import Model
 from controlplane.kinds.source import SourceStatus
 from controlplane.store.installation import identity
-from controlplane.store.models import Resource, Revision
+from controlplane.store.models import Operation, Resource, Revision
 
 SOURCE_READY = "SourceReady"
 AWAITING = "DependencyNotReady"
@@ -37,6 +37,8 @@ class Origin(Model):
     # Digests of `spec.source`: as it stands, and as it stood for the objects.
     wanted: str
     rendered: str = ""
+    # Whether the last render was for an edit of the source, and not for a change in the repository.
+    is_for_edit: bool = False
     inputs: Inputs = Inputs()
     commit: str = ""
     shown: SourceStatus = SourceStatus()
@@ -75,6 +77,11 @@ def is_sourced(kind: Kind[Any, Any], spec: Any) -> bool:
     return kind.takes_source and dig(spec, "source") is not None
 
 
+def without_rendered(spec: str) -> str:
+    """For SQL, of a kind that takes a source: a stored spec as it is shown."""
+    return f"(CASE WHEN {spec} ? 'source' THEN {spec} - 'objects' ELSE {spec} END)"
+
+
 def digest_of(spec: Object) -> str:
     return identity().digest([spec["source"] | {"interval": None}, spec.get("namespace")])
 
@@ -89,14 +96,25 @@ def after_edit(kind: Kind[Any, Any], spec: Object, origin: Origin | None) -> Ori
 
 
 def with_its_render(revision: Revision) -> Revision:
-    """An edit of the source is a revision of its own, and the objects that belong to it come in a later one."""
+    """An edit of the source is a revision of its own, and the objects that belong to it come in a later one.
+
+    Returns that one if it was erased.
+    """
     origin = Origin.of(revision)
     if origin is None or origin.is_current:
         return revision
-    later = Revision.objects.filter(resource_uid=revision.resource_uid, number__gt=revision.number, erased_at=None)
-    if render := later.filter(origin__rendered=origin.wanted).order_by("number").first():
-        revision.content["spec"]["objects"] = render.content["spec"]["objects"]
-        revision.origin = (render.origin or {}) | {"wanted": origin.wanted}
+    later = Revision.objects.filter(resource_uid=revision.resource_uid, number__gt=revision.number)
+    first = later.filter(origin__rendered=origin.wanted).order_by("number").first()
+    if first is None or (then := Origin.of(first)) is None:
+        return revision
+    if first.operation == Operation.RENDER and not then.is_for_edit:
+        # The edit gave the objects that were there, and so had no revision for its render.
+        revision.origin = origin.but(rendered=origin.wanted).to_document()
+    elif first.erased_at:
+        return first
+    else:
+        revision.content["spec"]["objects"] = first.content["spec"]["objects"]
+        revision.origin = then.but(wanted=origin.wanted).to_document()
     return revision
 
 

@@ -13,6 +13,7 @@ import orjson
 from django.core.exceptions import EmptyResultSet
 from django.db import connection, models
 from django.db.models import ExpressionWrapper, F, Q, QuerySet
+from django.db.models.expressions import RawSQL
 
 from controlplane.db import JsonField, ModelT, release_connection
 from controlplane.documents.values import UNSTORABLE
@@ -73,10 +74,12 @@ class Pager(Generic[ModelT]):
     # The fields that sort the rows, each with its reader for `key_in`.
     order: Mapping[str, Callable[[str], Any]]
     without: Collection[str] = ()
+    # For packed fields: SQL for the part of the column that is wanted.
+    parts: Mapping[str, str] | None = None
 
     def page(self, after: Key = (), limit: int = LARGEST_PAGE) -> Page[ModelT]:
         rows = self.rows.filter(_beyond(list(self.order), after)) if after else self.rows
-        items, has_more = first(rows.order_by(*self.order), limit, self.without)
+        items, has_more = first(rows.order_by(*self.order), limit, self.without, parts=self.parts)
         last = tuple(attrgetter(field.replace("__", "."))(items[-1]) for field in self.order) if has_more else ()
         return Page(items, last)
 
@@ -97,7 +100,11 @@ def _beyond(fields: Sequence[str], key: Key) -> Q:
 
 
 def first(
-    rows: QuerySet[ModelT], limit: int, without: Collection[str] = (), most_bytes: int = PAGE_BYTES
+    rows: QuerySet[ModelT],
+    limit: int,
+    without: Collection[str] = (),
+    most_bytes: int = PAGE_BYTES,
+    parts: Mapping[str, str] | None = None,
 ) -> tuple[list[ModelT], bool]:
     """As many as fit, but one however large it is, and whether more follow. `without` names fields to defer."""
     try:
@@ -106,32 +113,33 @@ def first(
         return [], False
     meta = rows.model._meta
     fields = [field for field in meta.concrete_fields if field.name not in without]
-    size = " + ".join([str(_ROW_BYTES), *_sizes(fields)])
+    size = " + ".join([str(_ROW_BYTES), *_sizes(fields, parts or {})])
     with connection.cursor() as cursor:
         statement = _MEASURE.format(keys=chosen, size=size, table=meta.db_table, pk=meta.pk.column)
         cursor.execute(statement, [*parameters, most_bytes])
         keys, fitting = cursor.fetchone()
     count = min(limit, fitting or limit)
-    found = _load(rows.filter(pk__in=keys[:count]).defer(*without), fields)
+    found = load(rows.filter(pk__in=keys[:count]).defer(*without), fields, parts or {})
     if keys and not found:
         # They have all gone since, and the next page needs a row to start from.
-        return first(rows, limit, without, most_bytes)
+        return first(rows, limit, without, most_bytes, parts)
     return found, len(keys) > count
 
 
-def _sizes(fields: Sequence[Any]) -> Iterator[str]:
+def _sizes(fields: Sequence[Any], parts: Mapping[str, str]) -> Iterator[str]:
     for field in fields:
-        column = f'"{field.column}"'
+        column = parts.get(field.name, f'"{field.column}"')
         if isinstance(field, JsonField):
             yield field.size_sql(column)
         elif isinstance(field, models.TextField):
             yield f"coalesce(octet_length({column}), 0)"
 
 
-def _load(rows: QuerySet[ModelT], fields: Sequence[Any]) -> list[ModelT]:
+def load(rows: QuerySet[ModelT], fields: Sequence[Any], parts: Mapping[str, str]) -> list[ModelT]:
     """With the blobs of all rows in one go."""
     packed = [field for field in fields if isinstance(field, PackedField)]
-    raw = {f"raw_{field.name}": ExpressionWrapper(F(field.name), JsonField()) for field in packed}
+    columns = {one.name: RawSQL(parts[one.name], []) if one.name in parts else F(one.name) for one in packed}
+    raw = {f"raw_{name}": ExpressionWrapper(column, JsonField()) for name, column in columns.items()}
     found = list(rows.defer(*(field.name for field in packed)).annotate(**raw))
     for field in packed:
         for row in found:

@@ -92,14 +92,14 @@ def revived(target: Target, number: int | None, uid: UUID | None = None) -> Revi
     revision = (candidates if number is None else candidates.filter(number=number)).first()
     if revision is None:
         raise NotFound(f"{target} has no revision {number}")
-    if revision.erased_at:
+    if revision.erased_at or (revision := origins.with_its_render(revision)).erased_at:
         raise Conflict(f"Revision {revision.number} of {target} was erased by {revision.erased_by}; name another.")
     metadata = revision.content["metadata"]
     passing = {steering.ADOPT, *(action.annotation for action in target.provider.actions)}
     annotations = steering.without_pause(metadata.get("annotations", {}))
     metadata["annotations"] = {key: value for key, value in annotations.items() if key not in passing}
     metadata.pop("finalizers", None)
-    return origins.with_its_render(revision)
+    return revision
 
 
 def change_cause(sent: Object, annotations: dict[str, str], stored: Resource | None) -> str:

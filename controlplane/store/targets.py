@@ -1,5 +1,6 @@
 """Which resource a request or a document means."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,8 +12,9 @@ from controlplane.kinds.declarations import Kind
 from controlplane.kinds.registry import AnyProvider, installed
 from controlplane.kinds.schema import NoStatus
 from controlplane.kinds.signals import FieldError
+from controlplane.store import paging
 from controlplane.store.errors import BadRequest, Invalid, NotFound
-from controlplane.store.models import Resource, describe
+from controlplane.store.models import SPEC, Resource, describe
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,9 @@ class Target:
     def rows(self) -> QuerySet[Resource]:
         return self.cluster.resources.filter(group=self.group, kind=self.kind, namespace=self.namespace, name=self.name)
 
-    def get(self) -> Resource:
-        if resource := self.rows().first():
+    def get(self, parts: Mapping[str, str] | None = None) -> Resource:
+        """`parts` is as for a Pager."""
+        for resource in paging.load(self.rows(), [SPEC], parts) if parts else self.rows():
             return resource
         raise self.not_found()
 

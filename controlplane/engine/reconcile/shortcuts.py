@@ -33,6 +33,7 @@ MANY_CHILDREN = 20
 # A key that failed is tried again at least this often, however many passes over other keys come between.
 RETRY_SECONDS = 60
 
+_WITHOUT_NEW_OBJECTS = ({Trigger.CHILD}, {Trigger.SOURCE}, {Trigger.CHILD, Trigger.SOURCE})
 _UNSETTLED = "owner_id = %(owner)s AND standing <> 'settled' AND id <> ALL(%(leftovers)s::bigint[])"
 _COUNTS = f"SELECT step, standing, count(*) FROM engine_inventoryitem WHERE {_UNSETTLED} GROUP BY step, standing"
 _FIRST = f"{_UNSETTLED} AND standing = %(standing)s AND step = ANY(%(steps)s) ORDER BY id LIMIT {MOST_NAMED}"
@@ -40,7 +41,7 @@ _FIRST = f"{_UNSETTLED} AND standing = %(standing)s AND step = ANY(%(steps)s) OR
 
 def may_apply(lease: Lease) -> bool:
     """By its causes alone."""
-    return lease.keys is not None or list(lease.triggers) == [Trigger.CHILD]
+    return lease.keys is not None or set(lease.triggers) in _WITHOUT_NEW_OBJECTS
 
 
 def last_pass(session: Session, progress: Progress, change_set: ChangeSet) -> Object | None:
