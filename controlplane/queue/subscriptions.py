@@ -84,11 +84,15 @@ def due_addresses() -> list[str]:
 
 
 def claim(address: str, token: UUID) -> list[Claim]:
-    """If one is due, all that are free. A claimed one has no due time, so any that it gets means one more look."""
+    """If one is due, all that are free. A claimed one has no due time, so any that it gets means one more look.
+
+    A poll that died may have stored what it found, so the next starts afresh.
+    """
     free = f"""address = %(address)s AND (lease IS NULL OR lease_until < now())
                AND EXISTS (SELECT FROM store_subscription WHERE address = %(address)s AND {_DUE})"""
     rows = query(
-        f"""UPDATE store_subscription SET lease = %(token)s, lease_until = {_UNTIL}, due_at = NULL
+        f"""UPDATE store_subscription SET lease = %(token)s, lease_until = {_UNTIL}, due_at = NULL,
+                seen = CASE WHEN lease IS NULL THEN seen ELSE '' END
             WHERE {_IN_ORDER.format(free, "SKIP LOCKED")} RETURNING resource_id, lease, seen, failures""",
         {"address": address, "token": token},
     )

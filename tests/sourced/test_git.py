@@ -277,17 +277,20 @@ def test_a_push_during_a_poll_and_a_poll_that_died_both_get_another(harness, git
 
 
 def test_a_repository_that_hangs_holds_up_no_other(harness, git):
-    released = threading.Event()
+    is_asked, released = threading.Event(), threading.Event()
     with GitServer() as slow:
         Repository.objects.create(
             name="slow", url=slow.origin, encrypted_secrets=Repository.objects.get().encrypted_secrets
         )
-        slow.intercept = lambda request: released.wait(60) and None
+        slow.intercept = lambda request: is_asked.set() or (released.wait(60) and None)
         slow.commit(settings("a", name="late"))
         git.commit(settings("a"))
-        late, prompt = harness.apply(from_git(slow, name="late")), harness.apply(from_git(git))
+        late = harness.apply(from_git(slow, name="late"))
         pollers.start_due()
-        eventually(lambda: len(revisions_of(prompt)) == 2)
+        assert is_asked.wait(30)
+        prompt = harness.apply(from_git(git))
+        pollers.start_due()
+        eventually(lambda: len(revisions_of(prompt)) == 2, 10)
         assert len(revisions_of(late)) == 1
         released.set()
-        eventually(lambda: len(revisions_of(late)) == 2 and not pollers._tokens)
+        eventually(lambda: len(revisions_of(late)) == 2 and not pollers._running)

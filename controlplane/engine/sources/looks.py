@@ -1,17 +1,19 @@
 """One look at one resource's source: what it points to now, and the objects that this gives."""
 
 import base64
-import os
-import threading
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
+
+# That of Python 3.11 holds one lock for all instances, so one look that hangs would stop all.
+from django.utils.functional import cached_property
 
 from controlplane.clusters.client import ClusterClient
 from controlplane.db import release_connection
 from controlplane.documents.redaction import Redactor
 from controlplane.engine.sources.references import References
 from controlplane.kinds.context import Parent
+from controlplane.kinds.embedded import secrets_within, slots_at
 from controlplane.kinds.source import Source, SourceStatus
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching.charts import Chart
@@ -23,13 +25,10 @@ from controlplane.store.annotations import ADOPT
 from controlplane.store.installation import identity
 from controlplane.store.models import Resource
 from controlplane.store.origins import Inputs, Origin
+from controlplane.store.sealing import secrets_of
 
 LONGEST_SUBJECT = 200
 LONGEST_RELEASE_NAME = 53
-# Of one poll. A process has room for twice as many, so that no repository holds up all others.
-RENDERS_AT_ONCE = max(2, min(os.cpu_count() or 1, 4))
-
-_room = threading.Semaphore(2 * RENDERS_AT_ONCE)
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,11 @@ class Rendering:
     origin: Origin
 
 
+def _secret_data_in(rendered: Rendered) -> Iterator[Any]:
+    for manifest in (document.content for document in rendered.documents):
+        yield from (holder[str(path[-1])] for path, holder in slots_at(manifest, secrets_within(manifest)))
+
+
 class Look:
     """The resource's spec need not hold its objects. What waits on the network holds no database connection."""
 
@@ -67,7 +71,7 @@ class Look:
         self.impersonates = True
         self._fetcher = fetcher
         self._namespace: str = resource.namespace or resource.spec.get("namespace") or "default"
-        self._references = References(self._client, self._namespace)
+        self._references = References(self._client_if_up, self._namespace)
 
     @cached_property
     def parent(self) -> Parent[Any]:
@@ -135,15 +139,14 @@ class Look:
             fetcher=self._fetcher,
             snapshot=self._fetcher.snapshot(git.url, found.commit) if git else None,
             chart=found.chart,
-            cluster=self._client(),
+            cluster=self._client_if_up() if self.is_chart else self._client(),
             is_upgrade=is_installed or self._is_taking_over(),
             values_from=found.values_from,
             variables=found.variables,
         )
-        with _room:
-            rendered = render(request)
-        self.redactor.learn(list(rendered.secrets))
-        origin = self._origin_with(self._inputs(sorted(rendered.reads)))
+        rendered = render(request)
+        self.redactor.learn([*rendered.secrets, *_secret_data_in(rendered)])
+        origin = self._origin_with(self._inputs(sorted(rendered.reads))).but(is_for_edit=not self.origin.is_current)
         return Rendering(replace(rendered, secrets=rendered.secrets | self._references.secrets), origin)
 
     def _inputs(self, reads: list[str], commit: str = "") -> Inputs:
@@ -169,10 +172,17 @@ class Look:
             else SourceStatus(revision=commit)
         )
         if git:
-            snapshot = self._fetcher.snapshot(git.url, commit)
-            words = (self.redactor.message(text)[:LONGEST_SUBJECT] for text in (snapshot.author, snapshot.subject))
-            shown.author, shown.subject = words
-        return Origin(wanted=self.origin.wanted, rendered=self.origin.wanted, inputs=inputs, commit=commit, shown=shown)
+            snapshot, hide = self._fetcher.snapshot(git.url, commit), secrets_of(self.resource, self.redactor).message
+            shown.author, shown.subject = (hide(text)[:LONGEST_SUBJECT] for text in (snapshot.author, snapshot.subject))
+            release_connection()
+        fields = {"rendered": self.origin.wanted, "inputs": inputs, "commit": commit, "shown": shown}
+        return self.origin.but(**fields, hold=None, obstacle=None)
+
+    def _client_if_up(self) -> ClusterClient:
+        """So that nothing waits for a cluster that is known not to answer."""
+        if (cluster := self.resource.cluster).is_down:
+            raise SourceError(Reason.CLUSTER_FAILED, f"The cluster {cluster} cannot be read: {cluster.health_message}")
+        return self._client()
 
     def _client(self) -> ClusterClient:
         acts_as = self.resource.provider.acts_as if self.resource.provider and self.impersonates else None

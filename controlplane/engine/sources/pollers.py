@@ -1,5 +1,6 @@
 """A worker's threads for polls: one for each address that is due, so that a slow repository holds up no other."""
 
+import re
 import threading
 from uuid import UUID, uuid4
 
@@ -9,17 +10,23 @@ from controlplane.queue import subscriptions
 
 # They mostly wait on the network.
 MOST_POLLS = 64
+MOST_POLLS_OF_A_HOST = 32
+_HOST = re.compile(r"(?:\w+://)?[^/: ]*(?::\d+)?")
 
-_tokens: set[UUID] = set()
+# Each poll's token and host.
+_running: dict[UUID, str] = {}
 _starting = threading.Lock()
 
 
 def start_due() -> None:
     for address in subscriptions.due_addresses():
+        host = _HOST.findall(address)[0]
         with _starting:
-            if len(_tokens) >= MOST_POLLS:
+            if len(_running) >= MOST_POLLS:
                 return
-            _tokens.add(token := uuid4())
+            if list(_running.values()).count(host) >= MOST_POLLS_OF_A_HOST:
+                continue
+            _running[token := uuid4()] = host
         # A poll that is cut short has stored all or nothing of each render, and its leases lapse.
         threading.Thread(target=run_job, args=[_poll, address, token], name="poll", daemon=True).start()
 
@@ -28,12 +35,12 @@ def _poll(address: str, token: UUID) -> None:
     try:
         has_polled = polls.poll(address, token)
     finally:
-        _tokens.discard(token)
+        del _running[token]
     if has_polled:
         # A push may have come meanwhile, or an address may have found no room.
         start_due()
 
 
 def renew_leases() -> None:
-    if tokens := list(_tokens):
+    if tokens := list(_running):
         subscriptions.renew(tokens)

@@ -1,15 +1,13 @@
 """One poll: every resource with one address is looked at, through one fetch, and those that changed are rendered."""
 
-import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from uuid import UUID
 
 import orjson
-import structlog
-from django.db import InterfaceError, OperationalError
 
 from controlplane import db
 from controlplane.clusters.models import Cluster
@@ -17,19 +15,16 @@ from controlplane.documents.values import Object
 from controlplane.documents.wording import listing
 from controlplane.engine.jobs import run_job
 from controlplane.engine.reconcile import dependencies
-from controlplane.engine.sources import saving
-from controlplane.engine.sources.looks import RENDERS_AT_ONCE, Look
+from controlplane.engine.sources import room, saving
+from controlplane.engine.sources.looks import Look
 from controlplane.queue import subscriptions
 from controlplane.queue.subscriptions import Claim
 from controlplane.repositories.access import access_among
 from controlplane.repositories.models import Repository
-from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching.fetcher import Fetcher
 from controlplane.sources.programs import locating
 from controlplane.store.models import Resource
 from controlplane.store.origins import AWAITING, Obstacle, Origin
-
-log = structlog.get_logger(__name__)
 
 READS_AT_ONCE = 8
 FIRST_RETRY_SECONDS = 2
@@ -51,7 +46,17 @@ class _Finding:
 def poll(address: str, token: UUID) -> bool:
     """False if another poll had them. The caller keeps the leases under this token alive."""
     looks = _load(subscriptions.claim(address, token))
-    with ThreadPoolExecutor(RENDERS_AT_ONCE, "render") as renders, ThreadPoolExecutor(READS_AT_ONCE, "read") as reads:
+    with ExitStack() as pools:
+        # Threads for each cluster and each further repository, so that one that hangs keeps no other's waiting.
+        renders = {
+            cluster: pools.enter_context(ThreadPoolExecutor(room.RENDERS_AT_ONCE, "render"))
+            for cluster in {look.resource.cluster_id for look, _ in looks}
+        }
+        reads = {
+            others: pools.enter_context(ThreadPoolExecutor(READS_AT_ONCE, "read"))
+            for others in {_also_asked_by(look) for look, _ in looks}
+            if others
+        }
 
         def examine(some: Sequence[tuple[Look, Claim]]) -> None:
             findings = []
@@ -59,15 +64,21 @@ def poll(address: str, token: UUID) -> bool:
                 if finding := _guarded(_examine, look, claim):
                     findings.append(finding)
                 else:
-                    renders.submit(run_job, _render_and_finish, look, claim)
+                    renders[look.resource.cluster_id].submit(run_job, _render_and_finish, look, claim)
             _finish(findings)
 
-        # Each on its own, so that a cluster that hangs keeps no other's waiting.
-        for pair in (pair for pair in looks if pair[0].reads_cluster):
-            reads.submit(run_job, examine, [pair])
-        examine([pair for pair in looks if not pair[0].reads_cluster])
+        for pair in looks:
+            if others := _also_asked_by(pair[0]):
+                reads[others].submit(run_job, examine, [pair])
+        examine([pair for pair in looks if not _also_asked_by(pair[0])])
         db.release_connection()
     return bool(looks)
+
+
+def _also_asked_by(look: Look) -> tuple[object, ...]:
+    """Beside the address that all looks of a poll share."""
+    chart = look.source.chart if look.source.git else None
+    return (*([look.resource.cluster_id] if look.reads_cluster else []), *([chart.repository] if chart else []))
 
 
 def _load(claims: Sequence[Claim]) -> list[tuple[Look, Claim]]:
@@ -129,7 +140,9 @@ def _waiting(look: Look, claim: Claim) -> _Finding | None:
 
 
 def _render(look: Look, claim: Claim) -> None:
-    is_saved = saving.save(look, look.render())
+    # Saving too, or a burst of large renders would take every database connection.
+    with room.place():
+        is_saved = saving.save(look, look.render())
     subscriptions.finish([claim.ending(look.seen) if is_saved else claim.ending("", again_in=0)])
 
 
@@ -147,13 +160,8 @@ def _guarded(work: Callable[[Look, Claim], _Finding | None], look: Look, claim: 
     locating.progress.set(tell)
     try:
         return work(look, claim)
-    except (OperationalError, InterfaceError):
-        raise
-    except SourceError as error:
-        failure = error
     except Exception as error:
-        log.error("a look at a source raised", traceback=look.redactor.hide(traceback.format_exc()))
-        failure = SourceError(Reason.FETCH_FAILED, f"{type(error).__name__}: {error}")
+        failure = saving.as_failure(look, error)
     origin, failures = look.origin.but(obstacle=saving.obstacle_for(look, failure)), claim.failures + 1
     if failure.may_pass or not look.has_found:
         return _Finding(

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from controlplane.db import release_connection
-from controlplane.engine.sources import saving
-from controlplane.engine.sources.looks import RENDERS_AT_ONCE, Look, Rendering
+from controlplane.engine.sources import room, saving
+from controlplane.engine.sources.looks import Look, Rendering
 from controlplane.repositories.access import access_for
 from controlplane.sources.errors import SourceError
 from controlplane.sources.fetching.fetcher import Fetcher
@@ -50,16 +50,20 @@ class Previews:
         for look, is_new in self._missing.values():
             look.impersonates = impersonates(look, is_new)
         release_connection()
-        with ThreadPoolExecutor(RENDERS_AT_ONCE, "render") as pool:
+        with ThreadPoolExecutor(room.RENDERS_AT_ONCE, "render") as pool:
             list(pool.map(self._render, [look for look, _ in self._missing.values()]))
         self._missing.clear()
 
     def _render(self, look: Look) -> None:
         look.origin = look.origin.but(hold=None)
         try:
-            self._found[_key(look.resource)] = look, look.without_rendering() or look.render()
-        except SourceError as error:
-            self._failures[_key(look.resource)] = saving.obstacle_for(look, error).message
+            if (found := look.without_rendering()) is None:
+                with room.place():
+                    self._found[_key(look.resource)] = look, look.render()
+            else:
+                self._found[_key(look.resource)] = look, found
+        except Exception as error:
+            self._failures[_key(look.resource)] = saving.obstacle_for(look, saving.as_failure(look, error)).message
         finally:
             release_connection()
 

@@ -1,9 +1,11 @@
 """Stores what looks found. One that began before the resource's origin last changed stores nothing."""
 
+import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 
-from django.db import transaction
+import structlog
+from django.db import InterfaceError, OperationalError, transaction
 
 from controlplane import db
 from controlplane.accounts.access import SUPERUSER
@@ -20,6 +22,8 @@ from controlplane.store.raw_manifests import placed_in
 from controlplane.store.revisions import ENGINE, Author
 from controlplane.store.targets import Target
 from controlplane.store.writes import Changes, Saved, changes
+
+log = structlog.get_logger(__name__)
 
 MOST_CAUSES = 3
 
@@ -59,6 +63,17 @@ def _author(look: Look, origin: Origin) -> Author:
     author = replace(ENGINE, channel="source", access=ENGINE.access if look.origin.is_current else SUPERUSER)
     is_new_commit = origin.shown.author and origin.commit != look.origin.commit
     return replace(author, name=str(origin.shown.author), channel="git") if is_new_commit else author
+
+
+def as_failure(look: Look, error: Exception) -> SourceError:
+    """Any other exception is our own fault, and may quote a secret value."""
+    if isinstance(error, OperationalError | InterfaceError):
+        raise error
+    if isinstance(error, SourceError):
+        return error
+    redactor = sealing.secrets_of(look.resource, look.redactor)
+    log.error("a look at a source raised", traceback=redactor.hide("".join(traceback.format_exception(error))))
+    return SourceError(Reason.FETCH_FAILED, f"{type(error).__name__}: {error}")
 
 
 def obstacle_for(look: Look, error: SourceError) -> Obstacle:
