@@ -44,7 +44,7 @@ class UrlForm(forms.Form):
             return {"chart": {"repository": url.removesuffix("/index.yaml"), "name": chart}}
         if url.startswith("oci://"):
             repository, _, last = url.rpartition("/")
-            name, _, version = last.partition(":")
+            name, version = [*re.split("[:@]", last, maxsplit=1), ""][:2]
             return {"chart": {"repository": repository, "name": name} | ({"version": version} if version else {})}
         if browsed := _BROWSED.fullmatch(url):
             return {"git": {"url": browsed[1], "ref": browsed[2], "path": browsed[3] or "."}}
@@ -54,7 +54,7 @@ class UrlForm(forms.Form):
 def name_for(source: Object) -> str:
     named = dig(source, "chart", "name") or source["git"].get("path", "").strip(".") or source["git"]["url"]
     last = re.split("[/:]", named.removesuffix(".git"))[-1]
-    return re.sub("[^a-z0-9]+", "-", last.lower()).strip("-")[:53] or "application"
+    return re.sub("[^a-z0-9]+", "-", last.lower()).lstrip("-")[:53].rstrip("-") or "application"
 
 
 def chart_defaults(author: Author, target: Target, document: Object) -> str | None:

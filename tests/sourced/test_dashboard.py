@@ -26,6 +26,11 @@ from tests.support.people import browser_as, person
             "shop",
         ),
         (
+            {"url": "oci://registry.example/charts/shop@sha256:abc"},
+            {"chart": {"repository": "oci://registry.example/charts", "name": "shop", "version": "sha256:abc"}},
+            "shop",
+        ),
+        (
             {"url": " https://charts.example/index.yaml ", "chart": "db"},
             {"chart": {"repository": "https://charts.example", "name": "db"}},
             "db",
