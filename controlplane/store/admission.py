@@ -26,9 +26,9 @@ from controlplane.store import origins
 from controlplane.store.errors import Invalid, Refusal, Unavailable
 from controlplane.store.models import Resource
 from controlplane.store.origins import Origin
-from controlplane.store.sealing import Vault
 from controlplane.store.targets import Target
 from controlplane.store.validation import overlaps, parse
+from controlplane.store.vault import Vault
 
 log = structlog.get_logger(__name__)
 

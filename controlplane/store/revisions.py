@@ -14,6 +14,7 @@ from controlplane.store import origins, representation, sealing
 from controlplane.store.errors import Conflict, NotFound
 from controlplane.store.models import Operation, Record, Resource, Revision
 from controlplane.store.targets import Target
+from controlplane.store.vault import veiled
 
 MOST_DIFFERENCES = 200
 LONGEST_VALUE = 2000
@@ -35,7 +36,7 @@ def diff_between(before: Object, after: Object) -> list[Object]:
         text = value if isinstance(value, str) else canonical(value).decode()
         return value if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…"
 
-    changes = islice(differences(sealing.veiled(before), sealing.veiled(after)), MOST_DIFFERENCES)
+    changes = islice(differences(veiled(before), veiled(after)), MOST_DIFFERENCES)
     return [change | {"from": brief(change["from"]), "to": brief(change["to"])} for change in changes]
 
 
