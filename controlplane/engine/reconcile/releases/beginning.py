@@ -6,7 +6,9 @@ from controlplane.apply import manifests
 from controlplane.clusters.errors import ApiError
 from controlplane.clusters.references import ObjectRef
 from controlplane.documents.values import Object
+from controlplane.engine.inventory import ownership
 from controlplane.engine.inventory.prune_policy import reason_by_kind
+from controlplane.engine.models import InventoryItem
 from controlplane.engine.reconcile import attempts, cascades
 from controlplane.engine.reconcile.releases.contents import Contents, ref_of
 from controlplane.engine.reconcile.releases.leftovers import conflict_over, item_for
@@ -35,11 +37,12 @@ def _digest_of(session: Session, generation: int) -> str:
 
 
 def holds_objects(session: Session) -> bool:
-    """Namespaces and CRDs come before any hook, and so show no install."""
-    return any(
-        item.applied_manifest and not (item.is_hook or cascades.cascades(item.type))
-        for item in session.inventory.items()
-    )
+    return any(map(_shows_install, session.inventory.items()))
+
+
+def _shows_install(item: InventoryItem) -> bool:
+    """Namespaces and CRDs come before any hook, and so do not."""
+    return bool(item.applied_manifest) and not (item.is_hook or cascades.cascades(item.type))
 
 
 def begin(session: Session, earlier: Record, contents: Contents) -> Record:
@@ -60,10 +63,20 @@ def _operation(session: Session, earlier: Record, contents: Contents) -> Release
     if not (earlier.is_installed or holds_objects(session)):
         has_hooks = not all(one.why_idle for one in contents.hooks)
         return "adopt" if has_hooks and _is_running(session, contents) else "install"
-    # What it holds from its first moment was handed to it.
-    if session.resource.generation == 1:
+    if not (earlier.is_installed or earlier.since) and _was_handed_all(session):
         return "adopt"
     return "rollback" if _is_rollback(session, earlier, contents) else "upgrade"
+
+
+def _was_handed_all(session: Session) -> bool:
+    """What another resource has handed over bears that one's labels until it is applied."""
+    ours, is_any = ownership.labels_for(session.resource), False
+    for item in filter(_shows_install, session.inventory.items()):
+        if live := session.destination_of(item).read(item.ref):
+            if ours.items() <= (live["metadata"].get("labels") or {}).items():
+                return False
+            is_any = True
+    return is_any
 
 
 def _is_rollback(session: Session, earlier: Record, contents: Contents) -> bool:
