@@ -64,3 +64,19 @@ def test_a_release_that_is_handed_over_meets_no_hook(harness, git):
     until_reason(harness, app, "Conflict")
     harness.act("delete", old)
     assert operation_of(harness, app) == "adopt"
+
+
+def test_a_chart_whose_install_hook_failed_is_rendered_for_an_install_again(harness, git, proxy):
+    def commit(image):
+        hook = to_yaml(hook_job("seed", helm("pre-install"), image=image))
+        seed = f"{{{{ if .Release.IsInstall }}}}\n{hook}{{{{ end }}}}"
+        git.commit(chart({"seed.yaml": seed, "app.yaml": to_yaml(config_map("app"))}, folder="deploy"))
+
+    commit("app:1")
+    app = harness.apply(from_git(git))
+    fail(harness, "seed")
+    until_reason(harness, app, "HookFailed")
+    commit("app:2")
+    next_poll(harness)
+    harness.until_ready(app)
+    assert writes(proxy) == ["+seed", "-seed", "+seed", "+app"]

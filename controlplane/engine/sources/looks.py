@@ -11,6 +11,7 @@ from django.utils.functional import cached_property
 from controlplane.clusters.client import ClusterClient
 from controlplane.db import release_connection
 from controlplane.documents.redaction import Redactor
+from controlplane.engine.reconcile.releases import beginning
 from controlplane.engine.sources.references import References
 from controlplane.kinds.context import Parent
 from controlplane.kinds.embedded import secrets_within, slots_at
@@ -130,7 +131,7 @@ class Look:
 
     def render(self) -> Rendering:
         git, found, source = self.source.git, self.found, self.parent.spec.source
-        is_installed = self.resource.inventory.exclude(applied_manifest="").exists()
+        is_installed = beginning.is_installed(self.resource)
         release_connection()
         request = Request(
             source=source,

@@ -12,9 +12,10 @@ from controlplane.engine.models import InventoryItem
 from controlplane.engine.reconcile import attempts, cascades
 from controlplane.engine.reconcile.releases.contents import Contents, ref_of
 from controlplane.engine.reconcile.releases.leftovers import conflict_over, item_for
-from controlplane.engine.reconcile.releases.record import Record
+from controlplane.engine.reconcile.releases.record import KEY, Record
 from controlplane.engine.reconcile.session import Session
 from controlplane.kinds.releases import ReleaseOperation
+from controlplane.store.models import Resource
 
 
 def is_about(session: Session, record: Record, contents: Contents) -> bool:
@@ -34,6 +35,13 @@ def is_about(session: Session, record: Record, contents: Contents) -> bool:
 def _digest_of(session: Session, generation: int) -> str:
     then = Contents.earlier(session, generation)
     return then.digest if then else ""
+
+
+def is_installed(resource: Resource) -> bool:
+    """For a chart's render: one whose install is stuck at a hook is to be installed again."""
+    memory = Resource.objects.filter(pk=resource.pk).values_list("memory", flat=True).first() or {}
+    record, applied = Record.from_document(memory.get(KEY, {})), resource.inventory.exclude(applied_manifest="")
+    return any(map(_shows_install, applied)) if record.since and not record.is_installed else applied.exists()
 
 
 def holds_objects(session: Session) -> bool:
