@@ -80,3 +80,16 @@ def test_a_chart_whose_install_hook_failed_is_rendered_for_an_install_again(harn
     next_poll(harness)
     harness.until_ready(app)
     assert writes(proxy) == ["+seed", "-seed", "+seed", "+app"]
+
+
+def test_no_release_begins_with_the_objects_of_the_source_as_it_was(harness, git, proxy):
+    def save(path, namespace):
+        source = {"git": {"url": git.url, "path": path}}
+        return harness.apply(cluster_bundle(source=source, namespace=namespace))
+
+    git.commit(folder("1") | folder("2", "other"))
+    app = harness.until_ready(save("deploy", harness.namespace))
+    proxy.requests.clear()
+    save("other", "default")
+    harness.run_pass(app)
+    assert (harness.condition(app)["reason"], writes(proxy)) == ("Rendering", [])

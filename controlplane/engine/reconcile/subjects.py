@@ -20,6 +20,7 @@ from controlplane.kinds.signals import Stall
 from controlplane.store import sealing
 from controlplane.store.admission import parent_of
 from controlplane.store.models import Resource
+from controlplane.store.origins import Origin
 
 PROVIDER_MISSING = "ProviderMissing"
 
@@ -38,6 +39,12 @@ class Subject:
     generations: Generations
     # The keys of `each` steps that the pass, and so the inventory, is confined to. None for a whole pass.
     only: frozenset[str] | None
+
+    @property
+    def awaits_render(self) -> bool:
+        """Whether its objects are yet to follow an edit of its source."""
+        origin = Origin.of(self.resource)
+        return bool(origin and not origin.is_current)
 
 
 def open_subject(

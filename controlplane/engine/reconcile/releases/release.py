@@ -67,7 +67,9 @@ class Release:
 
     def deploy(self, run_step: RunStep, is_held_back: bool) -> list[Result]:
         session = self._session
-        if is_held_back and session.writer.waits:
+        # The render would overtake a release that began now, whose hooks would have run for nothing.
+        is_early = not self._is_begun and session.subject.awaits_render
+        if (is_held_back or is_early) and session.writer.waits:
             for step in session.provider.steps:
                 session.record(StepRun(step.name, "Skipped"))
             return []
