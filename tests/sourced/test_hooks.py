@@ -93,3 +93,11 @@ def test_no_release_begins_with_the_objects_of_the_source_as_it_was(harness, git
     save("other", "default")
     harness.run_pass(app)
     assert (harness.condition(app)["reason"], writes(proxy)) == ("Rendering", [])
+
+
+def test_a_takeover_is_not_spent_before_there_are_objects(harness, git):
+    git.commit(folder("1"))
+    marks = {"controlplane.internal/adopt": "takeover"}
+    app = harness.apply(from_git(git, "absent", metadata={"annotations": marks}))
+    harness.settle()
+    assert harness.get(app)["metadata"].get("annotations") == marks

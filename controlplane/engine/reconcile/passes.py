@@ -112,7 +112,8 @@ def _spent(session: Session, walk: Walk, result: Result, change_set: ChangeSet) 
     if annotations.get(ADOPT) == TAKEOVER:
         # Left standing in two installations, it would have them take an object in turns for ever.
         was_taken_over = any(change.taker for change in change_set.changes(ChangeAction.RELEASED))
-        spent += [ADOPT] if was_taken_over or result.outcome == Outcome.READY else []
+        is_over = result.outcome == Outcome.READY and not session.subject.awaits_render
+        spent += [ADOPT] if was_taken_over or is_over else []
     return {key: annotations[key] for key in spent if key in annotations}
 
 
