@@ -5,7 +5,6 @@ from dataclasses import replace
 from controlplane.apply.changes import Notice
 from controlplane.engine.reconcile.reports import Report
 from controlplane.engine.reconcile.results import Outcome, Result, combined
-from controlplane.store.annotations import ADOPT
 from controlplane.store.models import Resource
 from controlplane.store.origins import AWAITING, SOURCE_READY, Origin
 
@@ -26,8 +25,6 @@ def in_view_of_source(resource: Resource, report: Report) -> Report:
         result=report.result if resource.deleted_at else _result(report.result, origin),
         status=_without_source(report) | ({"source": shown} if origin.rendered else {}),
         change_set=replace(report.change_set, entries=entries),
-        # A takeover is meant for the objects that are yet to come.
-        spent={key: value for key, value in report.spent.items() if origin.is_current or key != ADOPT},
     )
 
 
