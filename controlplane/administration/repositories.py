@@ -11,9 +11,9 @@ from controlplane.administration import audit
 from controlplane.documents.values import Object, merge_patch
 from controlplane.kinds.schema import DnsLabel, Model
 from controlplane.queue import subscriptions
-from controlplane.repositories.locations import locate
 from controlplane.repositories.models import Repository, Secrets
 from controlplane.repositories.spec import RepositorySpec
+from controlplane.sources.urls import locate
 from controlplane.store.errors import AlreadyExists, BadRequest, NotFound
 from controlplane.store.models import Operation
 from controlplane.store.revisions import Author

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from controlplane.repositories.locations import locate
 from controlplane.repositories.models import Repository
 from controlplane.sources.access import Access, AccessFor
 from controlplane.sources.errors import Reason, SourceError
+from controlplane.sources.urls import locate
 
 # A registry is reached over HTTPS.
 _OPEN_SCHEMES = ("https", "oci")

@@ -6,7 +6,7 @@ from django.db import models
 
 from controlplane import crypto
 from controlplane.db import JsonField
-from controlplane.repositories.locations import Location, locate
+from controlplane.sources.urls import Location, locate
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,7 +7,7 @@ from urllib.parse import unquote_to_bytes
 from controlplane.documents.errors import UnreadableError
 from controlplane.documents.reading import read_object
 from controlplane.documents.values import Object, dig
-from controlplane.repositories.locations import locate
+from controlplane.sources.urls import locate
 
 _NAMES = (("repository", "full_name"), ("project", "path_with_namespace"))
 _URLS = ("clone_url", "ssh_url", "html_url", "git_http_url", "git_ssh_url")

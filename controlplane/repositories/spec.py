@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 from controlplane.documents.values import Object
 from controlplane.kinds.schema import DnsLabel, Model
 from controlplane.repositories import pasted
-from controlplane.repositories.locations import locate
+from controlplane.sources.urls import locate
 
 _SECRET: Object = {"format": "password"}
 _LINES: Object = {"format": "pem"}
