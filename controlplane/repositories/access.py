@@ -6,7 +6,8 @@ from functools import cache
 from controlplane.repositories.models import Repository
 from controlplane.sources.access import Access, AccessFor
 from controlplane.sources.errors import Reason, SourceError
-from controlplane.sources.urls import locate
+from controlplane.sources.fetching.wording import shown_url
+from controlplane.sources.urls import locate_source
 
 # A registry is reached over HTTPS.
 _OPEN_SCHEMES = ("https", "oci")
@@ -22,10 +23,7 @@ def access_among(repositories: Iterable[Repository], admits: Callable[[Repositor
     opened = cache(_access_of)
 
     def find(url: str) -> Access:
-        try:
-            location = locate(url)
-        except ValueError as error:
-            raise SourceError(Reason.NOT_ALLOWED, f"A source's URL {error}.") from None
+        location = locate_source(url)
         covering = [repository for repository in ranked if repository.prefix.covers(location)]
         chosen = next(filter(admits, covering), None)
         passed_over = ""
@@ -38,7 +36,7 @@ def access_among(repositories: Iterable[Repository], admits: Callable[[Repositor
         if location.scheme in _OPEN_SCHEMES:
             return Access(passed_over=passed_over)
         why = passed_over or "A superuser can register it as a repository."
-        raise SourceError(Reason.NOT_ALLOWED, f"{url.partition('?')[0][:300]} is not HTTPS. {why}")
+        raise SourceError(Reason.NOT_ALLOWED, f"{shown_url(url)} is not HTTPS. {why}")
 
     return find
 

@@ -1,23 +1,18 @@
 """The address rule: only a registered repository may be private, plain HTTP or SSH."""
 
-import re
 import socket
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 from controlplane.sources.access import Access
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching.wording import shown, shown_url
+from controlplane.sources.urls import locate_source
 
 REGISTER = "A superuser can register it under /repositories."
-_PORTS = {"https": 443, "http": 80, "ssh": 22}
-_SCP_STYLE = re.compile(r"(\w[\w.-]*@\w[\w.-]*):([^\s:]+)")
-# Narrow enough that Python, curl and ssh all read the same host from it.
-_AUTHORITY = re.compile(r"(?P<user>\w[\w.-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:.]+\])(:\d{1,5})?", re.ASCII)
-_NUMERIC_HOST = re.compile(r"(.*\.)?(\d+|0x[0-9a-f]*)\.?")
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
 # Some versions of Python call these global. The last is Azure's host agent.
@@ -48,7 +43,9 @@ def is_public(text: str) -> bool:
 
 
 def route_to(url: str, access: Access) -> Route:
-    scheme, host, port = _parts(url)
+    scheme, host, port = locate_source(url).origin
+    if scheme == "oci":
+        raise SourceError(Reason.NOT_ALLOWED, f"{shown_url(url)} is not an https://, http:// or ssh:// URL.")
     advice = access.passed_over or REGISTER
     if not access.repository and scheme != "https":
         raise SourceError(Reason.NOT_ALLOWED, f"{shown_url(url)} is not HTTPS. {advice}")
@@ -60,23 +57,8 @@ def route_to(url: str, access: Access) -> Route:
     if not proxy:
         return Route(scheme, host, port, "", addresses, port)
     first = urlsplit(proxy)
-    return Route(scheme, host, port, proxy, _resolve(first.hostname or ""), first.port or _PORTS[first.scheme])
-
-
-def _parts(url: str) -> tuple[str, str, int]:
-    scp_style = _SCP_STYLE.fullmatch(url)
-    with suppress(ValueError):
-        parts = urlsplit(f"ssh://{scp_style[1]}/{scp_style[2]}" if scp_style else url)
-        authority, host = _AUTHORITY.fullmatch(parts.netloc), parts.hostname or ""
-        if "@" in parts.netloc and (parts.scheme != "ssh" or parts.password):
-            raise SourceError(Reason.NOT_ALLOWED, f"A URL of {shown(host)} holds credentials. {REGISTER}")
-        if _NUMERIC_HOST.fullmatch(host):
-            ip_address(host)
-        # A server would resolve these, and so leave the prefix that the credentials are for.
-        has_dots = ".." in re.split(r"[/\\;]", unquote(parts.path))
-        if authority and parts.scheme in _PORTS and url.isprintable() and url == url.strip() and not has_dots:
-            return parts.scheme, host, parts.port or _PORTS[parts.scheme]
-    raise SourceError(Reason.NOT_ALLOWED, f"{shown_url(url)} is not a plain https://, http:// or ssh:// URL.")
+    first_port = first.port or (443 if first.scheme == "https" else 80)
+    return Route(scheme, host, port, proxy, _resolve(first.hostname or ""), first_port)
 
 
 def _resolve(host: str, advice: str = "") -> tuple[str, ...]:
