@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 
+from controlplane.sources import urls
 from controlplane.sources.access import Access
 from controlplane.sources.fetching import addresses
 from controlplane.sources.fetching.fetcher import Fetcher
@@ -60,7 +61,11 @@ def test_every_address_of_a_name_must_be_public(names):
         "https://0x7f.1/",
         "https://2130706433/",
         "https://localhost/a/%2e%2e/b",
+        "https://localhost/a/%252e%252e/b",
         "https://localhost:99999/",
+        "https://localhost:0/",
+        "https://lócalhost/",
+        "oci://localhost/",
         "ssh://-oOption=x/y",
         "https://me:hush@localhost/",
     ],
@@ -168,6 +173,15 @@ def test_ssh_needs_the_key_and_the_host_key(monkeypatch):
             assert expected in failure(look(**changes).commit, server.url, "main")
         assert "There is no Git repository" in failure(look().commit, f"{server.url}x", "main")
         # An scp-style URL cannot name a port.
-        monkeypatch.setitem(addresses._PORTS, "ssh", server.port)
+        monkeypatch.setitem(urls._PORTS, "ssh", server.port)
         assert look().commit(server.url.removeprefix("ssh://").replace(f":{server.port}", ":"), "main") == commit
     assert failure(look().commit, server.url, "main") == f"FetchFailed: Could not connect to {server.url}."
+
+
+def test_no_message_shows_a_token_that_a_server_put_into_a_url():
+    with Server() as server:
+        targets = {"/a": "ftp://t0k3n@example.com/a", "/b": "https://t0k3n@example.com/b/info/refs"}
+        server.intercept = lambda request: Reply(301, headers={"Location": targets[request.path[:2]]})
+        fetcher = Fetcher(server.access_for)
+        assert "ftp://example.com/a is not" in failure(fetcher.download, f"{server.origin}/a")
+        assert "moved to https://example.com/b." in failure(fetcher.commit, f"{server.origin}/b", "main")

@@ -2,6 +2,8 @@
 
 import re
 
+_CREDENTIALS = re.compile(r"(?<=://)(?!(?<=ssh://)[\w.-]++@)[^/]*@")
+
 
 def shown(text: str, most: int = 200) -> str:
     """Short, on one line and storable."""
@@ -10,5 +12,5 @@ def shown(text: str, most: int = 200) -> str:
 
 
 def shown_url(url: str) -> str:
-    """Without a password, and without the query, where a redirect often has a signature."""
-    return shown(re.sub(r"//[^/@:]*+:[^/]*@", "//", url.partition("?")[0][:2000]))
+    """Without the places where a token may be: before the host, and in the query. An SSH user stays."""
+    return shown(_CREDENTIALS.sub("", url.partition("?")[0]))

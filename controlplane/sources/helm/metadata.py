@@ -7,6 +7,7 @@ from pathlib import Path
 from controlplane.documents.values import Object
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching import versions
+from controlplane.sources.fetching.wording import shown_url
 from controlplane.sources.helm.files import Reader
 
 MAX_DEPENDENCIES = 500
@@ -51,7 +52,9 @@ class Metadata:
             entry = next(filter(dependency.is_locked_by, entries), None)
             if entry is None:
                 wanted = f"{dependency.name} {dependency.version}".strip()
-                raise self._stale(file, f"it does not hold {wanted} from {dependency.repository or 'charts/'}")
+                raise self._stale(
+                    file, f"it does not hold {wanted} from {shown_url(dependency.repository) or 'charts/'}"
+                )
             entries.remove(entry)
             locked[dependency] = entry.version
         if entries:

@@ -9,6 +9,7 @@ from controlplane.documents.reading import read_documents
 from controlplane.documents.values import Object
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching.fetcher import Fetcher
+from controlplane.sources.fetching.wording import shown, shown_url
 from controlplane.sources.rendering import references, remotes
 from controlplane.sources.rendering.checkouts import Checkout, Inputs, failure, joined, past_limit
 
@@ -85,7 +86,7 @@ class Locator:
 
     def _download(self, url: str) -> File:
         self._count(url)
-        name, content = remotes.shown(url), self._fetcher.download(url)
+        name, content = shown_url(url), self._fetcher.download(url)
         self._inputs.count(1, len(content))
         return File(name, self._inputs.decrypted(name, content, self._key_for(url)))
 
@@ -104,11 +105,11 @@ class Locator:
 
 def _inside(folder: Location, reference: str) -> tuple[Checkout, str]:
     if folder.checkout is None:
-        raise failure(f"{remotes.shown(reference)} needs source.git to be found in")
+        raise failure(f"{shown_url(reference)} needs source.git to be found in")
     path = joined(folder.path, reference)
     # The snapshot refuses what climbs out with ../ or through a symlink.
     if posixpath.isabs(reference):
-        raise SourceError(Reason.NOT_ALLOWED, f"{remotes.shown(reference)} is an absolute path; it must be relative")
+        raise SourceError(Reason.NOT_ALLOWED, f"{shown_url(reference)} is an absolute path; it must be relative")
     return folder.checkout, path
 
 
@@ -124,7 +125,7 @@ def _local(folder: Location, reference: str) -> File | Location:
     if checkout.snapshot.is_folder(path):
         return Location(checkout, path, folder.remote_depth)
     if not checkout.has(path):
-        raise SourceError(Reason.NOT_FOUND, f"{remotes.shown(checkout.name_of(path))} does not exist")
+        raise SourceError(Reason.NOT_FOUND, f"{shown(checkout.name_of(path))} does not exist")
     return File(checkout.name_of(path), checkout.read(path))
 
 

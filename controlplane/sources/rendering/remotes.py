@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from controlplane.kinds.source import GitSource
 from controlplane.sources.errors import Reason, SourceError
+from controlplane.sources.fetching.wording import shown_url
 
 _REMOTE = re.compile(
     r"(?:git::)?(?:(?P<origin>[a-z][a-z0-9+.-]*://[^/?]*)/?|(?P<login>[a-z][a-z0-9-]*@[^/:]+)[/:]|github\.com[/:])"
@@ -36,11 +37,6 @@ def is_surely_a_file(reference: str) -> bool:
     return is_http(reference) and address.count("//") == 1 and address.lower().endswith((".yaml", ".yml", ".json"))
 
 
-def shown(reference: str) -> str:
-    """Without the places where a token may be."""
-    return re.sub(r"(?<=://)[^/]*@", "", reference.partition("?")[0])[:200] if is_remote(reference) else reference[:200]
-
-
 def git_source(reference: str) -> GitSource:
     remote = _REMOTE.fullmatch(reference)
     assert remote
@@ -54,4 +50,4 @@ def git_source(reference: str) -> GitSource:
     except ValidationError as error:
         first = error.errors()[0]
         problem = f"its {first['loc'][0]} {first['msg'].removeprefix('Value error, ')}"
-        raise SourceError(Reason.RENDER_FAILED, f"{shown(reference)}: {problem}") from None
+        raise SourceError(Reason.RENDER_FAILED, f"{shown_url(reference)}: {problem}") from None
