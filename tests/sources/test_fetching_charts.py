@@ -15,7 +15,7 @@ from controlplane.sources.access import Access
 from controlplane.sources.fetching import index_entries, limits
 from controlplane.sources.fetching.fetcher import Fetcher
 from tests.support.fetching import failure, own_cache  # noqa: F401
-from tests.support.repositories import ChartServer, GitServer, Reply, packed
+from tests.support.repositories import ChartServer, GitServer, Reply, Server, packed
 
 INDEX = "/charts/index.yaml"
 
@@ -156,3 +156,19 @@ def test_the_check_tells_what_answers(server):
         git.commit({"a": "1"})
         for url in (git.url, git.url.removesuffix(".git")):
             assert Fetcher(git.access_for).check(url) == "The Git repository answers, with 1 branch or tag."
+
+
+def test_an_index_behind_a_redirect_is_each_bundles_own():
+    """One address that both reach alike leads to a server that tells them apart."""
+    with Server() as front, Server() as tenants:
+        front.intercept = lambda request: Reply(302, headers={"Location": f"{tenants.origin}/index.yaml"})
+        index = b"entries: {shop: [{version: %d.0.0, urls: [a.tgz]}], db: [{version: %d.0.0, urls: [a.tgz]}]}"
+        tenants.intercept = lambda request: Reply(200, index % ((1, 1) if request.is_from("one", "x") else (2, 2)))
+
+        def as_user(name):
+            return lambda url: Access(name, name, "x") if url.startswith(f"{tenants.origin}/") else front.access
+
+        one = Fetcher(as_user("one"))
+        two = one.with_access(as_user("two"))
+        asked = [(one, "shop"), (two, "shop"), (one, "db"), (two, "db")]
+        assert [fetcher.chart(front.origin, name, "*").version for fetcher, name in asked] == ["1.0.0", "2.0.0"] * 2

@@ -29,7 +29,7 @@ def check(url: str, access_for: AccessFor) -> str:
 
 
 def _check_index(url: str, access_for: AccessFor) -> str:
-    indexes.entries(indexes.refresh(url, access_for), url, "any")
+    indexes.entries(indexes.refresh(url, access_for), url, "any", access_for)
     return "The chart repository answers with its index."
 
 

@@ -61,10 +61,7 @@ class Fetcher:
         return self._once(checks.check, url)
 
     def _entry(self, repository: str, name: str, version: str) -> Entry:
-        folder = self._once(indexes.refresh, repository)
-        entries = self._answers.once(
-            (folder, name), self.access_for, lambda _: indexes.entries(folder, repository, name)
-        )
+        entries = self._once(indexes.entries, self._once(indexes.refresh, repository), repository, name)
         if not entries:
             raise SourceError(Reason.NOT_FOUND, f"{shown_url(repository)} has no chart {shown(name)}.")
         chosen = versions.chosen((entry.version for entry in entries), version, name)

@@ -38,10 +38,22 @@ def refresh(repository: str, access_for: AccessFor) -> Path:
     return folder
 
 
-def entries(folder: Path, repository: str, name: str) -> list[Entry]:
-    """Of a refreshed index. They are parsed once for each change of it."""
+def entries(folder: Path, repository: str, name: str, access_for: AccessFor) -> list[Entry]:
+    """Of a refreshed index. One with other access behind a redirect may have replaced it since."""
+    found = _entries(folder, repository, name, access_for)
+    if found is None:
+        found = _entries(refresh(repository, access_for), repository, name, access_for)
+    if found is None:
+        raise SourceError(Reason.FETCH_FAILED, f"The index of {shown_url(repository)} changed while it was read.")
+    return found
+
+
+def _entries(folder: Path, repository: str, name: str, access_for: AccessFor) -> list[Entry] | None:
+    """They are parsed once for each change of the index."""
     file = folder / hashlib.sha256(ascii(name).encode()).hexdigest()
     with cache.using(folder), _opened(folder) as (facts, rest):
+        if not trails.is_open_to(facts["marks"], access_for):
+            return None
         with suppress(FileNotFoundError):
             digest, known = json.loads(file.read_bytes())
             if digest == facts["digest"]:
