@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 
+from controlplane.sources.access import Access
 from controlplane.sources.rendering.sops import decrypted
 from tests.support import rendering
 from tests.support.fetching import failure, own_cache  # noqa: F401
@@ -176,3 +177,20 @@ def test_no_error_quotes_a_decrypted_value(shop):
         assert message.startswith(f"RenderFailed: {path}/")
         assert "swordfish" not in message
     assert "a$bc" in shop(path="dollar", variables={"swordfish": "c"}).secrets
+
+
+def test_a_strangers_base_cannot_have_our_files_decrypted_by_naming_them(shop, encrypted, monkeypatch):
+    ours, other = shop.server.repository(), shop.server.repository()
+    ours.commit({"kustomization.yaml": kustomization(resources=["db.yaml"]), "db.yaml": encrypted})
+    names_ours = {"kustomization.yaml": kustomization(resources=[ours.url])}
+    other.commit(names_ours)
+    shop.age_keys[ours.url] = KEY.secret
+    assert shop(names_ours).secrets == {"swordfish"}
+    refusal = "it is named by a remote base without that age key, or by a repository that is not registered"
+    assert shop.failure({"kustomization.yaml": kustomization(resources=[ours.url, other.url])}).endswith(refusal)
+    shop.age_keys[other.url] = KEY.secret
+    assert shop({"kustomization.yaml": kustomization(resources=[other.url])}).secrets == {"swordfish"}
+
+    shop.latest, registered = shop.snapshot(names_ours), shop._access_for
+    monkeypatch.setattr(shop, "_access_for", lambda url: Access() if url == shop.repository.url else registered(url))
+    assert shop.failure().endswith(refusal)

@@ -55,7 +55,7 @@ class Inputs:
     files: int = 0
     size: int = 0
     started: float = field(default_factory=time.monotonic)
-    _plain: dict[tuple[str, bytes, str], bytes] = field(default_factory=dict, repr=False)
+    _plain: dict[tuple[str, bytes, str | None], bytes] = field(default_factory=dict, repr=False)
 
     def count(self, files: int, size: int) -> None:
         self.files += files
@@ -67,7 +67,7 @@ class Inputs:
         if time.monotonic() - self.started > MAX_SECONDS:
             raise past_limit(f"reading the source's files took longer than the limit of {MAX_SECONDS} s")
 
-    def decrypted(self, name: str, content: bytes, age_key: str) -> bytes:
+    def decrypted(self, name: str, content: bytes, age_key: str | None) -> bytes:
         # Many bases may share one encrypted file, each by a path of its own.
         if (key := (name, content, age_key)) not in self._plain:
             self._plain[key], secrets = sops.decrypted(*key)
@@ -76,7 +76,7 @@ class Inputs:
 
 
 class Checkout:
-    def __init__(self, snapshot: Snapshot, inputs: Inputs, age_key: str, prefix: str = "") -> None:
+    def __init__(self, snapshot: Snapshot, inputs: Inputs, age_key: str | None, prefix: str = "") -> None:
         self.snapshot = snapshot
         self.inputs = inputs
         self.age_key = age_key

@@ -39,7 +39,7 @@ class File:
 class Locator:
     def __init__(self, fetcher: Fetcher, inputs: Inputs) -> None:
         self._fetcher, self._inputs = fetcher, inputs
-        self._checkouts: dict[tuple[str, str], Checkout] = {}
+        self._checkouts: dict[tuple[str, str, str | None], Checkout] = {}
         self._remotes: set[str] = set()
 
     def load(self, folder: Location, kustomization: Object) -> None:
@@ -53,7 +53,7 @@ class Locator:
             folder.checkout.load(paths)
 
     def file(self, folder: Location, reference: str) -> File:
-        found = self._download(reference) if remotes.is_http(reference) else _local(folder, reference)
+        found = self._download(folder, reference) if remotes.is_http(reference) else _local(folder, reference)
         if isinstance(found, Location):
             raise failure(f"{found.name} is a folder, and must be a file")
         return found
@@ -62,21 +62,25 @@ class Locator:
         if not remotes.is_remote(reference) or _is_local_file(folder, reference):
             return _local(folder, reference)
         if remotes.is_surely_a_file(reference):
-            return self._download(reference)
+            return self._download(folder, reference)
         if remotes.is_surely_git(reference):
             return self._remote(folder, reference)
         # As kustomize does with a URL that could be either.
         try:
-            file = self._download(reference)
+            file = self._download(folder, reference)
         except SourceError as error:
             if error.reason in (Reason.LIMIT_EXCEEDED, Reason.DECRYPTION_FAILED):
                 raise
             return self._remote(folder, reference)
         return file if _holds_objects(file) else self._remote(folder, reference)
 
-    def _key_for(self, url: str) -> str:
-        """Never the bundle's own: a stranger's base could copy our ciphertext in, and have it decrypted."""
-        return self._fetcher.access_for(url).age_key
+    def _key_for(self, folder: Location, url: str) -> str | None:
+        """The URL's own, or a stranger's base could copy our ciphertext in. Nor may a stranger name our files."""
+        key = self._fetcher.access_for(url).age_key
+        if not key or folder.checkout is None or folder.checkout.age_key == key:
+            return key
+        is_ours = not folder.remote_depth and self._fetcher.access_for(folder.checkout.snapshot.url).repository
+        return key if is_ours else None
 
     def _count(self, remote: str) -> None:
         self._remotes.add(remote)
@@ -84,11 +88,11 @@ class Locator:
         if len(self._remotes) > MAX_REMOTES:
             raise past_limit(f"the source has more than the limit of {MAX_REMOTES} remote bases and files")
 
-    def _download(self, url: str) -> File:
+    def _download(self, folder: Location, url: str) -> File:
         self._count(url)
         name, content = shown_url(url), self._fetcher.download(url)
         self._inputs.count(1, len(content))
-        return File(name, self._inputs.decrypted(name, content, self._key_for(url)))
+        return File(name, self._inputs.decrypted(name, content, self._key_for(folder, url)))
 
     def _remote(self, folder: Location, reference: str) -> File | Location:
         git = remotes.git_source(reference)
@@ -96,10 +100,10 @@ class Locator:
         self._count(f"{git.url} {git.ref}")
         if folder.remote_depth >= MAX_REMOTE_DEPTH:
             raise past_limit(f"remote bases are nested deeper than the limit of {MAX_REMOTE_DEPTH}")
-        key = git.url, self._fetcher.commit(git.url, git.ref)
-        if key not in self._checkouts:
-            snapshot = self._fetcher.snapshot(*key)
-            self._checkouts[key] = Checkout(snapshot, self._inputs, self._key_for(git.url), f"{git.url}//")
+        commit, age_key = self._fetcher.commit(git.url, git.ref), self._key_for(folder, git.url)
+        if (key := (git.url, commit, age_key)) not in self._checkouts:
+            snapshot = self._fetcher.snapshot(git.url, commit)
+            self._checkouts[key] = Checkout(snapshot, self._inputs, age_key, f"{git.url}//")
         return _local(Location(self._checkouts[key], "", folder.remote_depth + 1), git.path)
 
 

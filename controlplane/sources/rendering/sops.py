@@ -30,8 +30,11 @@ _PROBLEMS = {
 }
 
 
-def decrypted(name: str, content: bytes, age_key: str) -> tuple[bytes, set[str]]:
-    """The content in the clear, and the values that were encrypted. Plain content passes as it is."""
+def decrypted(name: str, content: bytes, age_key: str | None) -> tuple[bytes, set[str]]:
+    """The content in the clear, and the values that were encrypted. Plain content passes as it is.
+
+    The key is None if there is one, but whoever named the file is not trusted with it.
+    """
     if b"ENC[AES256_GCM," not in content.replace(b"\0", b""):
         return content, set()
     try:
@@ -58,10 +61,14 @@ def _refusal(name: str, problem: str) -> SourceError:
     return SourceError(Reason.DECRYPTION_FAILED, f"{name} is encrypted with SOPS and cannot be decrypted: {problem}")
 
 
-def _run(name: str, text: str, form: str, age_key: str) -> bytes:
+def _run(name: str, text: str, form: str, age_key: str | None) -> bytes:
     if "BEGIN AGE ENCRYPTED FILE" not in text:
         has_metadata = "lastmodified" in text
         raise _refusal(name, "it has no age recipient" if has_metadata else "its sops metadata is missing")
+    if age_key is None:
+        raise _refusal(
+            name, "it is named by a remote base without that age key, or by a repository that is not registered"
+        )
     if not age_key.strip():
         raise _refusal(name, "its repository has no age key; a superuser registers one")
     arguments = ["--config", "/dev/null", "decrypt", "--input-type", form, "--output-type", form]
@@ -79,7 +86,7 @@ def _run(name: str, text: str, form: str, age_key: str) -> bytes:
     return finished.stdout
 
 
-def _json(name: str, text: str, age_key: str) -> tuple[bytes, set[str]]:
+def _json(name: str, text: str, age_key: str | None) -> tuple[bytes, set[str]]:
     encrypted = read_object(text)
     is_whole = encrypted.keys() == {"data", "sops"} and isinstance(encrypted["data"], str)
     if is_whole and not name.lower().endswith(".json"):
@@ -89,7 +96,7 @@ def _json(name: str, text: str, age_key: str) -> tuple[bytes, set[str]]:
     return plain, set(_secret_values(encrypted, _without_identity(read_object(plain))))
 
 
-def _yaml(name: str, text: str, age_key: str) -> tuple[bytes, set[str]]:
+def _yaml(name: str, text: str, age_key: str | None) -> tuple[bytes, set[str]]:
     """Files that were encrypted apart, and plain ones, may have been joined since. Each part has its own MAC."""
     documents = [document for document in _SEPARATOR.split(text) if document.strip()]
     parts = [(metadata, list(part)) for metadata, part in groupby(documents, key=_metadata_of)]
