@@ -5,11 +5,13 @@ import json
 import pytest
 
 from controlplane.documents.writing import to_yaml
+from controlplane.sources.fetching import limits
 from controlplane.sources.helm import files as reading
 from controlplane.sources.helm import template
 from tests.support import helm
 from tests.support.helm import chart, data_of, shows, under
 from tests.support.objects import config_map, definition
+from tests.support.repositories import Link, Submodule
 
 git, render = helm.git, helm.render
 
@@ -139,3 +141,16 @@ def test_time_and_output_are_limited(render, monkeypatch):
     monkeypatch.setattr(template, "SECONDS", 1.5)
     endless = chart({"templates/a.yaml": "{{ range 100000 }}{{ range 100000 }}{{ end }}{{ end }}"})
     assert render.failure(endless) == "LimitExceeded: helm did not finish within 1.5 s."
+
+
+def test_what_helmignore_names_is_not_read(render, monkeypatch):
+    """A chart at the top of an application's repository lies among all its other files."""
+    monkeypatch.setattr(limits, "MAX_USED_FILES", 10)
+    others = {
+        "vendor": Submodule(),
+        "logo.png": "version https://git-lfs.github.com/spec/v1\n",
+        "local": Link("/absent"),
+        **{f"src/{number}.py": "" for number in range(20)},
+    }
+    assert list(data_of(render(chart(others | {".helmignore": "vendor/\n*.png\nlocal\nsrc/"})))) == ["shop"]
+    assert "vendor is a Git submodule" in render.failure(chart(others | {".helmignore": "*.png\nlocal\nsrc/"}))

@@ -3,7 +3,7 @@
 import hashlib
 import posixpath
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 from controlplane.sources.errors import Reason, SourceError
@@ -16,6 +16,9 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _READ_AHEAD_BYTES = limits.MIB
 _READ_AHEAD_FILES = 2_000
 _REMEMBERED_BYTES = 16 * limits.MIB
+
+# By its path, and whether it is a folder.
+IsLeftOut = Callable[[str, bool], bool]
 
 
 class Snapshot:
@@ -56,14 +59,14 @@ class Snapshot:
             files[path] = entry
         return self._contents(files)
 
-    def export(self, paths: Iterable[str], into: Path) -> None:
+    def export(self, paths: Iterable[str], into: Path, is_left_out: IsLeftOut = lambda path, is_folder: False) -> None:
         """Writes those files and folders at the same relative places, with copies in place of symlinks."""
         found: dict[str, Entry] = {}
         for path in paths:
             place = posixpath.normpath(path.lstrip("/"))
             if (top := self._tree.find(place)) is None:
                 raise self._absent("file or folder", path)
-            for inner, entry in self._expanded(place if place != "." else "", top):
+            for inner, entry in self._expanded(place if place != "." else "", top, is_left_out):
                 found[inner] = entry
                 if len(found) > limits.MAX_USED_FILES:
                     raise limits.too_many(f"The path {shown(place)}", limits.MAX_USED_FILES, "files and folders")
@@ -97,7 +100,7 @@ class Snapshot:
     def _absent(self, kind: str, path: str) -> SourceError:
         return SourceError(Reason.NOT_FOUND, f"There is no {kind} {shown(path)} in commit {self.commit[:7]}.")
 
-    def _expanded(self, place: str, top: Entry) -> Iterator[tuple[str, Entry]]:
+    def _expanded(self, place: str, top: Entry, is_left_out: IsLeftOut) -> Iterator[tuple[str, Entry]]:
         waiting: list[tuple[str, Entry, tuple[str, ...]]] = [(place, top, ())]
         while waiting:
             path, entry, above = waiting.pop()
@@ -106,7 +109,11 @@ class Snapshot:
             yield path, entry
             for child in self._tree.children(entry):
                 inner = joined(path, posixpath.basename(child.path))
-                waiting.append((inner, self._tree.followed(child), (*above, entry.path)))
+                # A link that is left out by its name alone need not lead anywhere.
+                if not (child.is_link and is_left_out(inner, False) and is_left_out(inner, True)):
+                    target = self._tree.followed(child)
+                    if not is_left_out(inner, not target.is_file):
+                        waiting.append((inner, target, (*above, entry.path)))
 
     def _contents(self, files: dict[str, Entry]) -> dict[str, bytes]:
         for path, entry in files.items():

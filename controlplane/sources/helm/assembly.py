@@ -141,9 +141,8 @@ class Assembly:
             raise SourceError(Reason.NOT_FOUND, f"the repository has no {posixpath.join(place, 'Chart.yaml')}.")
         self.reads.add(path)
         staging = self._staging()
-        snapshot.export([path], staging)
+        snapshot.export([path], staging, ignoring.rules_of(snapshot, place))
         self._move(staging / path, into)
-        ignoring.remove_ignored(into, posixpath.join(place, ignoring.FILE))
         return Part(into, place, is_in_git=True)
 
     def _unpacked(self, archive: bytes, into: Path, place: str) -> Part:

@@ -1,10 +1,12 @@
 """`.helmignore`. Helm would apply the top chart's to its dependencies too, and a dependency's own to nothing."""
 
+import posixpath
 import shutil
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from controlplane.sources.errors import Reason, SourceError
+from controlplane.sources.fetching.snapshots import IsLeftOut, Snapshot
 
 FILE = ".helmignore"
 MAX_RULES = 500
@@ -25,23 +27,22 @@ class _Rule:
         return (matches and (is_folder or not self._needs_folder)) != self._is_negated
 
 
-def remove_ignored(chart: Path, name: str) -> None:
-    """Leaves what `helm package` would pack."""
-    text = (chart / FILE).read_text("utf-8-sig", errors="replace") if (chart / FILE).is_file() else ""
+def rules_of(snapshot: Snapshot, chart: str) -> IsLeftOut:
+    """They leave what `helm package` would pack. The rest may be large, or such as cannot be read."""
+    name = posixpath.join(chart, FILE)
+    text = snapshot.read(name).decode("utf-8-sig", errors="replace") if snapshot.is_file(name) else ""
     lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]
     if len(lines) > MAX_RULES:
         raise SourceError(Reason.LIMIT_EXCEEDED, f"{name} holds more than the limit of {MAX_RULES:,} rules.")
     if any("**" in line for line in lines):
         raise SourceError(Reason.RENDER_FAILED, f"{name}: Helm does not support ** in a rule.")
     rules = [_Rule(line) for line in [*lines, "templates/.?*"]]
-    folders = [chart]
-    while folders:
-        for path in list(folders.pop().iterdir()):
-            parts, is_folder = path.relative_to(chart).parts, path.is_dir()
-            if any(rule.ignores(parts, is_folder) for rule in rules):
-                remove(path)
-            elif is_folder:
-                folders.append(path)
+
+    def is_ignored(path: str, is_folder: bool) -> bool:
+        parts = tuple(path.removeprefix(chart).lstrip("/").split("/"))
+        return any(rule.ignores(parts, is_folder) for rule in rules)
+
+    return is_ignored
 
 
 def remove(path: Path) -> None:
