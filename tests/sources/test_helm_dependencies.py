@@ -1,6 +1,7 @@
 """Published charts, and the charts that a chart depends on."""
 
 import json
+import time
 
 import pytest
 
@@ -155,3 +156,15 @@ def test_subcharts_are_limited_in_number_and_size(render, monkeypatch):
     monkeypatch.setattr(assembly, "MAX_CHARTS", 10)
     monkeypatch.setattr(assembly, "MAX_BYTES", 2**20)
     assert render.failure(files).endswith("past the limit of 50,000 files or 1 MiB.")
+
+
+def test_a_stale_lock_is_refused_without_the_token_in_a_dependencys_url(render):
+    files = chart({"Chart.lock": lock()}, dependencies=[needs(repository="https://t0k3n@example.com/charts")])
+    assert "it does not hold db 1.x from https://example.com/charts." in render.failure(files)
+
+
+def test_slow_repositories_share_one_time_limit(render, charts, monkeypatch):
+    monkeypatch.setattr(assembly, "MAX_SECONDS", 0.5)
+    monkeypatch.setattr(charts, "intercept", lambda request: time.sleep(0.6))
+    files = chart(dependencies=[needs("db", version, charts.url, alias=f"v{version[0]}") for version in ("1.x", "2.x")])
+    assert render.failure(files).endswith("Fetching the chart's dependencies took more than 0.5 s.")

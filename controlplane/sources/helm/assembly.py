@@ -1,6 +1,7 @@
 """Puts a chart together in one folder, with each dependency unpacked in `charts/`, so that helm fetches nothing."""
 
 import posixpath
+import time
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -9,7 +10,7 @@ from pydantic import ValidationError
 
 from controlplane.kinds.source import ChartSource
 from controlplane.sources.errors import Reason, SourceError
-from controlplane.sources.fetching import archives
+from controlplane.sources.fetching import archives, limits
 from controlplane.sources.helm import ignoring
 from controlplane.sources.helm.files import Reader
 from controlplane.sources.helm.metadata import Dependency, Metadata
@@ -18,6 +19,7 @@ from controlplane.sources.rendering.request import Request
 MAX_CHARTS = 500
 MAX_DEPTH = 10
 MAX_FILES = 50_000
+MAX_SECONDS = 300
 MAX_BYTES = 256 * 1024 * 1024
 
 
@@ -41,6 +43,7 @@ class Assembly:
         self._numbers = count()
         self._bytes = 0
         self._files = 0
+        self._deadline = time.monotonic() + MAX_SECONDS
 
     def build(self, into: Path) -> Part:
         request = self._request
@@ -163,6 +166,8 @@ class Assembly:
         return next(path for number in count(1) if not (path := charts / f"dependency-{number}").exists())
 
     def _count_chart(self) -> int:
+        if time.monotonic() > self._deadline:
+            raise limits.too_slow("Fetching the chart's dependencies", MAX_SECONDS)
         if (number := next(self._numbers)) >= MAX_CHARTS:
             raise SourceError(Reason.LIMIT_EXCEEDED, f"the chart has more than the limit of {MAX_CHARTS} subcharts.")
         return number
