@@ -47,3 +47,10 @@ def test_a_chart_cannot_pass_an_encrypted_file_on(charts):
         request = charts.request(published={"repository": server.url, "name": "shop"})
         assert "Secret db holds SOPS ciphertext from templates/db.yaml," in failure(render, request)
         assert "part needs source.git" in failure(render, with_kustomize(request, components=["part"]))
+
+
+def test_a_failed_patch_quotes_no_secret_value(charts):
+    files = chart({"templates/shown.yaml": shows(password=".Values.password")})
+    request = charts.request(files, helm={"secretValues": {"password": "swordfish"}})
+    absent = {"patch": manifest("swordfish")}
+    assert "swordfish" not in failure(render, with_kustomize(request, patches=[absent]))

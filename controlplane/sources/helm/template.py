@@ -7,7 +7,6 @@ from pathlib import Path
 import orjson
 
 from controlplane.documents.reading import Document
-from controlplane.documents.redaction import Redactor
 from controlplane.kinds.source import Helm
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.helm import messages, schemas
@@ -31,15 +30,8 @@ _ENVIRONMENT = {
 
 def template(request: Request) -> Rendered:
     secrets: set[str] = set()
-    try:
-        with folders.scratch() as scratch:
-            documents, reads = _render(request, scratch, secrets)
-    except OSError as error:
-        raise SourceError(Reason.FETCH_FAILED, f"cannot put the chart together: {error.strerror}.") from None
-    except SourceError as error:
-        redactor = Redactor()
-        redactor.learn([*secrets, (request.source.helm or Helm()).secret_values])
-        raise SourceError(error.reason, redactor.message(messages.shortened(redactor.hide(str(error))))) from None
+    with request.masking(secrets, messages.shortened), folders.scratch() as scratch:
+        documents, reads = _render(request, scratch, secrets)
     return Rendered(documents=documents, reads=frozenset(reads), secrets=frozenset(secrets))
 
 

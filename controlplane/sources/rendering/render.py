@@ -2,7 +2,6 @@
 
 from controlplane.documents import limits
 from controlplane.documents.reading import Document
-from controlplane.documents.redaction import Redactor
 from controlplane.kinds.source import Directory, Kustomize, Source
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.helm.template import template
@@ -17,12 +16,8 @@ from controlplane.sources.rendering.substitution import substituted
 
 def render(request: Request) -> Rendered:
     inputs = Inputs()
-    try:
+    with request.masking(inputs.secrets):
         return _render(request, inputs)
-    except SourceError as error:
-        redactor = Redactor()
-        redactor.learn(list(inputs.secrets))
-        raise SourceError(error.reason, redactor.message(str(error))) from None
 
 
 def _render(request: Request, inputs: Inputs) -> Rendered:

@@ -1,11 +1,14 @@
 """What a render is given, and what it gives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from controlplane.clusters.client import ClusterClient
 from controlplane.documents.reading import Document
+from controlplane.documents.redaction import Redactor
 from controlplane.kinds.source import Source
+from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching.charts import Chart
 from controlplane.sources.fetching.fetcher import Fetcher
 from controlplane.sources.fetching.snapshots import Snapshot
@@ -28,6 +31,19 @@ class Request:
     values_from: Sequence[bytes | None] = field(default=(), repr=False)
     # substitute over substituteFrom; None turns substitution off.
     variables: Mapping[str, str] | None = field(default=None, repr=False)
+
+    @contextmanager
+    def masking(self, secrets: Iterable[str], shortened: Callable[[str], str] = str) -> Iterator[None]:
+        """Its failures quote no secret that is known by then, and no path of this machine."""
+        try:
+            yield
+        except OSError as error:
+            problem = f"The server cannot lay out the source's files: {error.strerror}."
+            raise SourceError(Reason.FETCH_FAILED, problem) from None
+        except SourceError as error:
+            redactor = Redactor()
+            redactor.learn([*secrets, self.source.helm and self.source.helm.secret_values])
+            raise SourceError(error.reason, redactor.message(shortened(redactor.hide(str(error))))) from None
 
 
 @dataclass(frozen=True)
