@@ -1,14 +1,16 @@
 """Kustomizations, against the real kustomize."""
 
+import errno
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from controlplane.documents.reading import read_documents
 from controlplane.documents.writing import to_yaml
 from controlplane.sources.programs.locating import path_of
-from controlplane.sources.rendering import locations, remotes
+from controlplane.sources.rendering import checkouts, locations, remotes
 from tests.support import rendering
 from tests.support.fetching import own_cache  # noqa: F401
 from tests.support.rendering import by_name, container_of, deployment, kustomization, manifest
@@ -379,3 +381,29 @@ def test_source_kustomize_reaches_hooks_of_one_name_or_of_none(shop):
     assert rendered.documents[1].place.startswith("a.yaml, document 2, ")
     message = 'RenderFailed: source.kustomize: no resource matches strategic merge patch "ConfigMap.v1/absent"'
     assert shop.failure(kustomize={"patches": [{"patch": manifest("absent")}]}) == message
+
+
+def test_references_are_limited_in_length_and_number(shop, monkeypatch):
+    files = {
+        "long/kustomization.yaml": kustomization(resources=[f"{shop.server.origin}/{'_git/a' * 1000}\n"]),
+        "many/kustomization.yaml": kustomization(patchesStrategicMerge=[label("a")] * 21),
+    }
+    assert shop.failure(files, "long").endswith("a path or URL is longer than the limit of 4,000 characters")
+    monkeypatch.setattr(checkouts, "MAX_FILES", 20)
+    assert "more than the limit of 20 files" in shop.failure(path="many")
+
+
+def test_a_key_that_is_a_number_is_explained(shop):
+    ports = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ports}\ndata:\n  9000: shop/web:80\n"
+    assert shop.failure({"kustomization.yaml": kustomization(resources=["a.yaml"]), "a.yaml": ports}) == (
+        "RenderFailed: kustomization.yaml: an object has a key that is not text; quote keys such as 9000 and true"
+    )
+
+
+def test_a_full_disk_is_named_without_a_path(shop, monkeypatch):
+    def full(path, content):
+        raise OSError(errno.ENOSPC, "No space left on device", str(path))
+
+    shop.latest = shop.snapshot({"kustomization.yaml": kustomization(resources=["a.yaml"]), "a.yaml": manifest("a")})
+    monkeypatch.setattr(Path, "write_bytes", full)
+    assert shop.failure() == "FetchFailed: The server cannot lay out the source's files: No space left on device."

@@ -16,6 +16,10 @@ _NO_PATCH = "is neither a strategic merge patch, with kind and metadata.name, no
 _NOISE = [
     # Whole objects, patches and files, as text or as lists of bytes.
     (r"(?s) with config: `.*`", ""),
+    (
+        r"(?s)map\[string\]interface \{\}\{.*json: unsupported type: map\[interface \{\}\].*",
+        "an object has a key that is not text; quote keys such as 9000 and true",
+    ),
     (r"(?s) in object .*|: node contents:.*|(?<=is out of bounds) for value .*|decoding .*: json: ", ""),
     (r"(?s)unable to parse SM or JSON patch from \[patch: .*", f"an inline patch {_NO_PATCH}"),
     (r'unable to parse SM or JSON patch from \[path: "(.*)"\]', rf"\1 {_NO_PATCH}"),

@@ -21,6 +21,7 @@ from controlplane.sources.rendering.locations import File, Location, Locator
 from controlplane.sources.rendering.references import Role
 
 MAX_DEPTH = 30
+LONGEST_REFERENCE = 4_000
 GIVEN = "staged-objects"
 # As kustomize prints one, in an error or an annotation.
 STAGED_PATH = re.compile(
@@ -99,8 +100,11 @@ class Stage:
 
     def _staged(self, holder: Kustomization, role: Role, reference: str, user: Kustomization | None) -> str:
         if role in (Role.PLUGIN, Role.MERGE_PATCH) and re.search(r"\n|: |^\{", reference):
+            self._copies.count(1, len(reference))
             inline = File(f"{holder.place_of(reference)}, inline", reference.encode())
             return self._plugins(holder, inline).decode() if role is Role.PLUGIN else reference
+        if len(reference) > LONGEST_REFERENCE:
+            raise past_limit(f"a path or URL is longer than the limit of {LONGEST_REFERENCE:,} characters")
         if role is Role.KEYED_FILE:
             key, _, path = reference.partition("=") if "=" in reference else ("", "", reference)
             file = self._locator.file(holder.folder, path)
