@@ -13,6 +13,7 @@ from controlplane.documents.values import Object, dig
 from controlplane.kinds.schema import DnsLabel, DnsSubdomain, Duration, Labels, Model
 
 SHORTEST_INTERVAL_SECONDS = 1
+LONGEST_RELEASE_NAME = 53
 _SCP_STYLE = re.compile(r"\w[\w.-]*@\w[\w.-]*:[^\s:]+")
 
 
@@ -67,6 +68,11 @@ class GitSource(Model):
     path: Annotated[Text, AfterValidator(_path)] = "."
     """The folder that holds plain files, a kustomization or a chart."""
 
+    @property
+    def folder(self) -> str:
+        """The path in its shortest form, which is empty for the top."""
+        return posixpath.normpath(f"/{self.path.lstrip('/')}")[1:]
+
 
 class ChartSource(Model):
     repository: Annotated[Text, _url("https", "oci", "http")]
@@ -97,7 +103,7 @@ class ValuesReference(DataReference):
 
 
 class Helm(Model):
-    release_name: Annotated[DnsSubdomain, Field(max_length=53)] | None = None
+    release_name: Annotated[DnsSubdomain, Field(max_length=LONGEST_RELEASE_NAME)] | None = None
     """By default the bundle's name."""
     values_files: list[Text] | None = Field(None, max_length=100)
     """Relative to git.path, or to the repository's top with a leading /. Without git, files of the chart."""

@@ -15,7 +15,7 @@ from controlplane.engine.reconcile.releases import beginning
 from controlplane.engine.sources.references import References
 from controlplane.kinds.context import Parent
 from controlplane.kinds.embedded import secrets_within, slots_at
-from controlplane.kinds.source import Source, SourceStatus
+from controlplane.kinds.source import LONGEST_RELEASE_NAME, Source, SourceStatus
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching.charts import Chart
 from controlplane.sources.fetching.fetcher import Fetcher
@@ -29,7 +29,6 @@ from controlplane.store.origins import Inputs, Origin
 from controlplane.store.sealing import secrets_of
 
 LONGEST_SUBJECT = 200
-LONGEST_RELEASE_NAME = 53
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class Look:
         git = self.source.git
         if self.source.chart or git is None:
             return True
-        return self._fetcher.snapshot(git.url, self.found.commit).is_file(f"{git.path.strip('/')}/Chart.yaml")
+        return self._fetcher.snapshot(git.url, self.found.commit).is_file(f"{git.folder}/Chart.yaml")
 
     @cached_property
     def found(self) -> Found:

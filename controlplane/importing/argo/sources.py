@@ -10,9 +10,9 @@ from controlplane.importing.argo.helm import helm_options, value_files
 from controlplane.importing.argo.kustomize import kustomize_options
 from controlplane.importing.fields import Fields, filled
 from controlplane.importing.locations import folder, oci_chart, url_in
+from controlplane.kinds.source import LONGEST_RELEASE_NAME
 
 _RANGE = re.compile(r".*[*<>=~^|, ].*|v?\d+(\.\d+)?(\.[xX])+")
-_LONGEST_RELEASE_NAME = 53
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def source_of(source: Fields, context: Context, bundle_name: str, detected: str)
         return filled(git=git, kustomize=kustomize)
     # Only the repository knows whether the folder holds a chart, whose release must then keep its name.
     is_unknown = not (detected or source.child("directory"))
-    if is_unknown and context.name != bundle_name and len(context.name) <= _LONGEST_RELEASE_NAME:
+    if is_unknown and context.name != bundle_name and len(context.name) <= LONGEST_RELEASE_NAME:
         return filled(git=git, directory=directory, helm=helm)
     return filled(git=git, directory=directory)
 

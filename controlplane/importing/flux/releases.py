@@ -9,8 +9,7 @@ from controlplane.importing.flux import common
 from controlplane.importing.flux.charts import chart_of
 from controlplane.importing.originals import Original, Originals
 from controlplane.importing.overlays import images_in
-
-_LONGEST_RELEASE_NAME = 53
+from controlplane.kinds.source import LONGEST_RELEASE_NAME
 
 
 def drafts_of(release: Original, originals: Originals) -> list[Draft]:
@@ -37,7 +36,7 @@ def _release_name(release: Original) -> str:
     default = "-".join(filter(None, [release.spec.text("targetNamespace"), release.key.name]))
     name = release.spec.text("releaseName", default)
     return (
-        name if len(name) <= _LONGEST_RELEASE_NAME else f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+        name if len(name) <= LONGEST_RELEASE_NAME else f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
     )
 
 

@@ -51,7 +51,7 @@ class Assembly:
             top = self._unpacked(request.chart.archive(), into, request.chart.name)
         else:
             assert request.source.git
-            top = self._exported(posixpath.normpath(request.source.git.path.lstrip("/")), into)
+            top = self._exported(request.source.git.folder or ".", into)
         self._complete(top, 0)
         # What it names is gone already, or was packed on purpose.
         ignoring.remove(into / ignoring.FILE)

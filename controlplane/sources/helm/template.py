@@ -7,7 +7,7 @@ from pathlib import Path
 import orjson
 
 from controlplane.documents.reading import Document
-from controlplane.kinds.source import Helm
+from controlplane.kinds.source import LONGEST_RELEASE_NAME, Helm
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.helm import messages, schemas
 from controlplane.sources.helm.assembly import Assembly
@@ -21,7 +21,6 @@ from controlplane.sources.programs import folders, running
 from controlplane.sources.rendering.request import Rendered, Request
 
 SECONDS = 60
-LONGEST_RELEASE_NAME = 53
 _ENVIRONMENT = {
     # Nothing can be written there, which saves a file for each of the cluster's APIs.
     "KUBECACHEDIR": os.devnull,

@@ -22,7 +22,7 @@ def render(request: Request) -> Rendered:
 
 def _render(request: Request, inputs: Inputs) -> Rendered:
     source, git = request.source, request.source.git
-    path = joined("", git.path.lstrip("/")) if git else ""
+    path = git.folder if git else ""
     age_key = request.fetcher.access_for(git.url).age_key if git else ""
     checkout = Checkout(request.snapshot, inputs, age_key) if request.snapshot else None
     locator = Locator(request.fetcher, inputs)
