@@ -1,5 +1,7 @@
 """Hooks that fail, hang, or meet a crash, a pause or what is not ours."""
 
+from controlplane.engine.reconcile.pruning import Pruner
+from controlplane.queue.leases import Interrupted
 from reconcilers.testing import eventually
 from tests.support.hooks import (
     RETRY,
@@ -240,3 +242,19 @@ def test_delete_hooks_do_not_hold_a_bundle_whose_namespace_is_going(harness):
     harness.act("delete", app)
     harness.until(lambda: harness.get(app) is None)
     assert "HookSkipped" in [event["reason"] for event in harness.events(app)]
+
+
+def test_a_skip_counts_once_in_a_pass_that_is_cut_short(harness, monkeypatch):
+    def interrupt(self):
+        raise Interrupted
+
+    app = harness.apply(bundle(*(hook_job(name, helm(ALWAYS)) for name in "ab"), config_map("app")))
+    fail(harness, "a")
+    until_reason(harness, app, "HookFailed")
+    harness.act("annotate", app, {SKIP: "true"})
+    with monkeypatch.context() as patch:
+        patch.setattr(Pruner, "hand_over_undeclared", interrupt)
+        harness.run_pass(app)
+    harness.run_pass(app)
+    [hooks, _] = (stage["hooks"] for stage in harness.get(app)["status"]["release"]["stages"])
+    assert [hook["state"] for hook in hooks] == ["Skipped", "Running"]

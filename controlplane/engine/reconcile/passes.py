@@ -98,7 +98,7 @@ def _report(session: Session, walk: Walk, result: Result, change_set: ChangeSet,
         _as_json("status", context.status.to_document),
         frozenset(context.finalizers),
         _as_json("memory", lambda: context.memory),
-        _spent(session, walk, result, change_set) if has_run and result.outcome != Outcome.INTERRUPTED else {},
+        _spent(session, walk, result, change_set) if has_run else {},
         shortcuts.last_pass(session, progress, change_set) if result.outcome != Outcome.INTERRUPTED else None,
     )
 
@@ -109,6 +109,9 @@ def _spent(session: Session, walk: Walk, result: Result, change_set: ChangeSet) 
     spent = [
         key for key in keys if key in annotations and (key in session.annotations.acted_on or walk.has_reached_all())
     ]
+    if result.outcome == Outcome.INTERRUPTED:
+        # A release remembers how far it came, so a request that it has heard would count for the next hook too.
+        return {key: annotations[key] for key in spent if session.provider.hooks}
     if annotations.get(ADOPT) == TAKEOVER:
         # Left standing in two installations, it would have them take an object in turns for ever.
         was_taken_over = any(change.taker for change in change_set.changes(ChangeAction.RELEASED))
