@@ -258,3 +258,12 @@ def test_a_skip_counts_once_in_a_pass_that_is_cut_short(harness, monkeypatch):
     harness.run_pass(app)
     [hooks, _] = (stage["hooks"] for stage in harness.get(app)["status"]["release"]["stages"])
     assert [hook["state"] for hook in hooks] == ["Skipped", "Running"]
+
+
+def test_a_hooks_object_goes_to_the_bundle_that_names_it_now(harness):
+    account = make(ACCOUNT, "account", helm(ALWAYS))
+    harness.until_ready(harness.apply(bundle(account, config_map("a"), name="old")))
+    app = harness.apply(bundle(account, config_map("b")))
+    until_reason(harness, app, "Conflict")
+    harness.apply(bundle(config_map("a"), name="old"))
+    assert harness.until_ready(app)["status"]["release"]["operation"] == "install"

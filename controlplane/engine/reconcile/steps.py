@@ -78,6 +78,8 @@ class Walk:
         if progress.is_complete:
             progress.pruning = self._prune()
             results += filter(None, [progress.pruning])
+            if release:
+                results += filter(None, [caught(session, release.hand_over_dropped_hooks, "Step hooks", "HookError")])
         elif not any(result.outcome == Outcome.UNKNOWN for result in results):
             results += filter(
                 None, [caught(session, self._pruner.hand_over_undeclared, "Step prune", "ReconcileError")]

@@ -45,16 +45,21 @@ def is_disposable(item: InventoryItem) -> bool:
     return item.is_hook and (item.type.group_kind in quirks.RUN_ONCE or criteria.GENERATED in item.criteria)
 
 
+def hand_over_dropped(session: Session, contents: Contents) -> list[InventoryItem]:
+    """The objects of hooks that have left the resource. Returns those that no other one waits for."""
+    declared = {key for one in contents.hooks for key in keys_of(one.ref)}
+    hooks = (item for item in session.inventory.items() if item.is_hook and item.key not in declared)
+    return hand_over(session, [item for item in hooks if item.key not in contents.by_key])
+
+
 def clear(session: Session, contents: Contents, record: Record, schedule: Schedule) -> bool:
     """Before the first stage. False if a pause has kept some of it back."""
-    declared = {key for one in contents.hooks for key in keys_of(one.ref)}
     stamps = {run.stamp for run in schedule.runs if record.state_of(run.key) != "Skipped"}
-    hooks = [item for item in session.inventory.items() if item.is_hook and item.key not in contents.by_key]
-    dropped = hand_over(session, [item for item in hooks if item.key not in declared])
+    dropped = hand_over_dropped(session, contents)
     works = [
         (item.ref, _retire(session, item, stamps, item in dropped))
-        for item in hooks
-        if is_disposable(item) and session.inventory.get(item.ref)
+        for item in session.inventory.items()
+        if is_disposable(item) and item.key not in contents.by_key
     ]
     if record.operation == "adopt":
         named = {one.ref.key: one for one in contents.hooks if not (one.why_idle or one.is_generated)}

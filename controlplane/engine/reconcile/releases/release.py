@@ -87,6 +87,10 @@ class Release:
         self._record.checkpoint(self._session.context)
         self._is_begun = True
 
+    def hand_over_dropped_hooks(self) -> None:
+        """Their objects are never pruned, and no further release may come."""
+        leftovers.hand_over_dropped(self._session, self._contents)
+
     def healer(self, is_last_step_begun: bool) -> Callable[[InventoryItem], bool]:
         opened = math.inf if self._record is None and is_last_step_begun else self._opened
         return Healer(self._session, self._executor, self._contents, opened).heal
