@@ -5,6 +5,7 @@ import pytest
 from controlplane.engine.inventory.items import Inventory
 from controlplane.store.models import Resource
 from reconcilers import ObjectType
+from tests.support.hooks import helm, stages_of, until_reason, wave
 from tests.support.objects import CONFIG_MAP, NAMESPACE, bundle, cluster_bundle, config_map, definition, make
 
 
@@ -115,3 +116,28 @@ def test_a_new_namespace_loads_and_lists_no_other(harness, loaded, proxy):
     harness.until(lambda: not Resource.objects.filter(namespace=new).exists())
     assert harness.cluster.get(CONFIG_MAP, "a", new) is None
     assert harness.until_ready(saved)["status"]["selected"] == 12
+
+
+def test_a_status_change_in_the_midst_of_a_release_loads_no_other_child(harness, gadgets, loaded):
+    app, report, save = gadgets
+    for number in range(3):
+        report(number, "Ready", "False")
+    harness.until(lambda: harness.get(app)["status"]["healthy"] == 28)
+    save(config_map("old", wave(1), version="2"), config_map("after", helm("post-upgrade")))
+    until_reason(harness, app, "Progressing", "Step wave 0")
+    harness.settle()
+    loaded.clear()
+    report(0, "Ready", "True")
+    harness.until(lambda: harness.get(app)["status"]["healthy"] == 29)
+    assert loaded == []
+    status_after_a_whole_pass_is_the_same(harness, app)
+
+    harness.cluster.delete(CONFIG_MAP, "old")
+    assert not harness.until(lambda: harness.cluster.get(CONFIG_MAP, "old")).get("data")
+    report(1, "Stalled", "True")
+    harness.until(lambda: stages_of(harness, app)["wave 0"] == "Failed")
+    report(1, "Ready", "False")
+    harness.until(lambda: stages_of(harness, app)["wave 0"] == "Waiting")
+    for number in (1, 2):
+        report(number, "Ready", "True")
+    harness.until(lambda: harness.cluster.get(CONFIG_MAP, "after"))

@@ -1,6 +1,7 @@
 """Passes whose cost follows the change: over a few keys of `each` steps, or over children's health alone.
 
-Both build on `last_pass`, which a pass over a resource with many children leaves when it has applied everything.
+Both build on `last_pass`, which a pass over a resource with many children leaves when it has applied everything,
+or everything up to the stage of a release that it waits in.
 """
 
 import time
@@ -50,7 +51,7 @@ def last_pass(session: Session, progress: Progress, change_set: ChangeSet) -> Ob
         return None
     is_held = change_set.of_type(Timer) or change_set.changes(ChangeAction.WITHHELD)
     pruning = progress.pruning
-    if is_held or not progress.is_complete or (pruning and pruning.outcome != Outcome.WAITING):
+    if is_held or not (progress.is_complete or progress.open_stage) or (pruning and pruning.outcome != Outcome.WAITING):
         return None
     common = {"generation": subject.resource.generation, "code": code_in_force()}
     if _has_keys(provider):
@@ -60,12 +61,17 @@ def last_pass(session: Session, progress: Progress, change_set: ChangeSet) -> Ob
         return None
     items = session.inventory.items()
     places = {(item.cluster_id, item.api_version, item.kind, item.namespace * provider.is_confined) for item in items}
-    return common | {
-        "children": len(progress.children),
-        "leftovers": progress.leftovers,
-        "pruning": change_set.redactor.message(pruning.message) if pruning else "",
-        "watched": sorted(map(list, places)),
-    }
+    stage = {"stage": progress.open_stage, "awaited": progress.awaited} if progress.open_stage else {}
+    return (
+        common
+        | stage
+        | {
+            "children": len(progress.children),
+            "leftovers": progress.leftovers,
+            "pruning": change_set.redactor.message(pruning.message) if pruning else "",
+            "watched": sorted(map(list, places)),
+        }
+    )
 
 
 def _has_keys(provider: AnyProvider) -> bool:
@@ -130,17 +136,34 @@ def reassess(resource: Resource, coverage: Coverage) -> Report | None:
     counts = {(step, standing): count for step, standing, count in db.query(_COUNTS, chosen)}
     if any(standing == Standing.STALE for _, standing in counts) or (last["pruning"] and not counts):
         return None
+    if (steps := _steps_to_judge(provider, last, chosen, counts)) is None:
+        return None
     results, runs = list[Result](), list[StepRun]()
-    for step in provider.steps:
-        result = _unready_in(chosen, counts, [leaf.name for leaf in step.walk()])
-        if result and step.gates and step is not provider.steps[-1]:
+    for name, leaves, gates in steps:
+        result = _unready_in(chosen, counts, leaves)
+        if result and gates:
             return None
-        runs.append(StepRun(step.name, result.outcome, 0, result.message) if result else StepRun(step.name, "Done"))
-        results += [result.within(f"Step {step.name}")] if result else []
+        runs.append(StepRun(name, result.outcome, 0, result.message) if result else StepRun(name, "Done"))
+        results += [result.within(f"Step {name}")] if result else []
     results += [Result(Outcome.WAITING, "Progressing", last["pruning"])] if last["pruning"] else []
     report = Report.bare(resource, combined(results) if results else DONE)
     status = report.status | {"healthy": last["children"] - sum(counts.values())}
     return replace(report, change_set=replace(report.change_set, entries=runs), status=status, last_pass=last)
+
+
+def _steps_to_judge(
+    provider: AnyProvider, last: Object, chosen: Object, counts: dict[tuple[str, str], int]
+) -> list[tuple[str, list[str], bool]] | None:
+    """Each one's name, its leaves and whether it gates another. None if a release may move on, or has new trouble."""
+    if "stage" not in last:
+        return [
+            (step.name, [leaf.name for leaf in step.walk()], step.gates and step is not provider.steps[-1])
+            for step in provider.steps
+        ]
+    is_waiting = {standing for _, standing in counts} == {Standing.UNREADY}
+    if not is_waiting or db.query(_COUNTS, chosen | {"leftovers": last["leftovers"] + last["awaited"]}):
+        return None
+    return [(last["stage"], [step for step, _ in counts], False)]
 
 
 def _unready_in(chosen: Object, counts: dict[tuple[str, str], int], steps: Sequence[str]) -> Result | None:

@@ -48,6 +48,9 @@ class Progress:
     # The children that no step rendered, and what pruning them came to.
     leftovers: list[int] = field(default_factory=list)
     pruning: Result | None = None
+    # The stage of a release that waits for nothing but the health of these children.
+    open_stage: str = ""
+    awaited: list[int] = field(default_factory=list)
 
 
 class Walk:
@@ -84,6 +87,9 @@ class Walk:
             results += filter(
                 None, [caught(session, self._pruner.hand_over_undeclared, "Step prune", "ReconcileError")]
             )
+            is_applied = self._executor.is_complete and not progress.failures
+            if release and release.open_stage and is_applied and len(results) == 1:
+                self._note_open_stage(release.open_stage)
             if session.writer.waits:
                 self._look_after_the_rest(release)
         return combined(results) if results else DONE
@@ -98,6 +104,12 @@ class Walk:
                 results.append(result)
                 is_open = not step.gates
         return results
+
+    def _note_open_stage(self, name: str) -> None:
+        progress = self.progress
+        progress.open_stage = name
+        progress.awaited = [self._position(child) for child in progress.children if not child.ready]
+        progress.leftovers = [item.pk for item in self._pruner.unhandled() if item.is_hook]
 
     def _look_after_the_rest(self, release: Release | None) -> None:
         """The children that this pass has not come to."""

@@ -28,6 +28,7 @@ class Release:
         self._is_begun = False
         # The last wave whose turn has come in this pass.
         self._opened: int | None = None
+        self.open_stage = ""
 
     def is_due(self) -> bool:
         """If not, the kind's steps apply as they are, and its hooks stay as they are."""
@@ -78,6 +79,7 @@ class Release:
         assert self._record
         rollout = Rollout(session, self._executor, self._contents, self._record)
         results, self._opened = rollout.deploy(run_step), rollout.opened
+        self.open_stage = rollout.open_stage
         self._forget_if_plain(self._record)
         return results
 

@@ -54,6 +54,12 @@ class Rollout:
         record.is_installed |= record.is_done
         return self._finish(results + untidy, holding)
 
+    @property
+    def open_stage(self) -> str:
+        """The one that this pass left waiting for its objects' health, if no hook has a part in that."""
+        waiting = (name for name, result in self._results.items() if result and result.reason == "Progressing")
+        return "" if self._runner.holding else next(waiting, "")
+
     def delete(self, remove_objects: Judging) -> Result | None:
         """The hooks' own objects, Namespaces and CRDs are left to the caller, since the hooks may need them."""
         session, schedule = self._session, self._schedule
