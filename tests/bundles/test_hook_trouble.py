@@ -1,7 +1,12 @@
 """Hooks that fail, hang, or meet a crash, a pause or what is not ours."""
 
+from importlib import import_module
+
+from django.db import connection
+
 from controlplane.engine.reconcile.pruning import Pruner
 from controlplane.queue.leases import Interrupted
+from controlplane.store.models import Resource
 from reconcilers.testing import eventually
 from tests.support.hooks import (
     RETRY,
@@ -267,3 +272,28 @@ def test_a_hooks_object_goes_to_the_bundle_that_names_it_now(harness):
     until_reason(harness, app, "Conflict")
     harness.apply(bundle(config_map("a"), name="old"))
     assert harness.until_ready(app)["status"]["release"]["operation"] == "install"
+
+
+def test_a_change_that_waits_while_the_product_is_upgraded_still_runs_its_hooks(harness, proxy):
+    def save(name, version, **spec):
+        hook = config_map(f"{name}-hook", helm("pre-upgrade"))
+        return harness.apply(bundle(hook, config_map(name, version=version), name=name, **spec))
+
+    paused, _, unchanged = (harness.until_ready(save(name, "1")) for name in ("paused", "needy", "unchanged"))
+    for app in (paused, unchanged):
+        harness.act("pause", app, "A freeze")
+    save("paused", "2")
+    save("needy", "2", dependsOn=[{"name": "later"}])
+    harness.cluster.delete(CONFIG_MAP, "unchanged")
+    until_reason(harness, unchanged, "Paused")
+    harness.settle()
+
+    Resource.objects.update(memory={})
+    with connection.cursor() as cursor:
+        cursor.execute(import_module("controlplane.engine.migrations.0006_releases").Migration.operations[0].sql)
+    proxy.requests.clear()
+    for app in (paused, unchanged):
+        harness.act("resume", app)
+    harness.apply(bundle(name="later"))
+    harness.settle()
+    assert sorted(writes(proxy)) == ["+needy", "+needy-hook", "+paused", "+paused-hook", "+unchanged"]
