@@ -6,8 +6,8 @@ import pytest
 
 from controlplane.documents.writing import to_yaml
 from controlplane.sources.fetching import limits
-from controlplane.sources.helm import files as reading
 from controlplane.sources.helm import template
+from controlplane.sources.rendering import growth
 from tests.support import helm
 from tests.support.helm import chart, data_of, shows, under
 from tests.support.objects import config_map, definition
@@ -135,7 +135,7 @@ def test_endless_includes_give_a_short_message(render):
 
 
 def test_time_and_output_are_limited(render, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_VALUES", 1000)
+    monkeypatch.setattr(growth, "MAX_VALUES", 1000)
     many = chart({f"templates/{name}.yaml": f"{shows(name)}x: {list(range(600))}" for name in "ab"})
     assert render.failure(many).endswith("values and output are past the limit of 64 MiB or 1,000 values.")
     monkeypatch.setattr(template, "SECONDS", 1.5)

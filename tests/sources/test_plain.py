@@ -3,7 +3,7 @@
 import json
 
 from controlplane.sources.programs import running
-from controlplane.sources.rendering import checkouts
+from controlplane.sources.rendering import checkouts, growth
 from tests.support import rendering
 from tests.support.fetching import own_cache  # noqa: F401
 from tests.support.rendering import by_name, container_of, deployment, kustomization, manifest
@@ -155,3 +155,16 @@ def test_a_folder_past_a_limit_is_refused(shop, monkeypatch):
     assert shop.failure(files) == "LimitExceeded: .: the input holds more than the limit of 5,000 documents"
     monkeypatch.setattr(checkouts, "MAX_BYTES", 1000)
     assert shop.failure().startswith("LimitExceeded: the source's files hold more than the limit")
+
+
+def test_what_aliases_grow_to_counts_for_the_whole_source(shop, monkeypatch):
+    monkeypatch.setattr(growth, "MAX_VALUES", 5000)
+    aliases = f"[&a [{'1,' * 50}], [{'*a,' * 50}]]"
+    files = {f"plain/{name}.yaml": f"{manifest(name)}spec: {aliases}" for name in "abc"}
+    files["listed/kustomization.yaml"] = kustomization(resources=[f"../{name}" for name in files])
+    files["bases/kustomization.yaml"] = kustomization(resources=list("abc"))
+    files |= {f"bases/{name}/kustomization.yaml": f"resources: []\nx: {aliases}" for name in "abc"}
+    files["typed/a.yaml"] = manifest("a", spec=[f"${{a:={aliases}}}"] * 3)
+    shop.latest = shop.snapshot(files)
+    for path in ("plain", "listed", "bases", "typed"):
+        assert shop.failure(path=path, variables={}).endswith("past the limit of 64 MiB or 5,000 values.")

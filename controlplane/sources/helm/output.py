@@ -10,7 +10,8 @@ from controlplane.documents.errors import UnreadableError
 from controlplane.documents.reading import Document, unlisted
 from controlplane.documents.values import Object, canonical, dig, storable
 from controlplane.sources.errors import Reason, SourceError
-from controlplane.sources.helm.files import MAX_BYTES, Reader
+from controlplane.sources.helm.files import Reader
+from controlplane.sources.rendering.growth import MAX_BYTES
 
 _IN_CRDS = re.compile(r"[^/]+(/charts/[^/]+)*/crds/")
 _TEST_EVENTS = {"test", "test-success"}

@@ -13,6 +13,7 @@ from controlplane.documents.values import dig
 from controlplane.kinds.source import Directory
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.rendering.checkouts import Checkout, documents_in, failure, joined, past_limit
+from controlplane.sources.rendering.growth import Growth
 from controlplane.sources.rendering.patterns import Patterns
 
 MAX_DEPTH = 50
@@ -34,10 +35,12 @@ def read_folder(checkout: Checkout, path: str, options: Directory) -> Folder:
     walk = _Walk(checkout, path, options)
     walk.visit("")
     checkout.load(walk.files)
-    folder = Folder(bases=walk.bases)
+    folder, growth = Folder(bases=walk.bases), Growth("the source's objects")
     for file in walk.files:
         if _SKIP not in checkout.stored(file).replace(b"\0", b""):
-            folder.documents += _objects(checkout.name_of(file), checkout.read(file))
+            documents = _objects(checkout.name_of(file), checkout.read(file))
+            growth.add([one.content for one in documents])
+            folder.documents += documents
         if len(folder.documents) > limits.MAX_DOCUMENTS:
             raise past_limit(f"{checkout.name_of(path)}: {limits.TOO_MANY_DOCUMENTS}")
     # The folder stands for all that was read in it, and for any file that may appear.

@@ -16,6 +16,7 @@ from controlplane.documents.yaml_reader import YamlReader
 from controlplane.sources.errors import SourceError
 from controlplane.sources.rendering import references
 from controlplane.sources.rendering.checkouts import Inputs, documents_in, failure, past_limit, reading
+from controlplane.sources.rendering.growth import Growth
 from controlplane.sources.rendering.kustomizations import Kustomization, kustomization_at
 from controlplane.sources.rendering.locations import File, Location, Locator
 from controlplane.sources.rendering.references import Role
@@ -44,6 +45,7 @@ class Stage:
         self.root, self._locator = root, locator
         # A file that many kustomizations name is copied as often.
         self._copies = Inputs()
+        self._growth = Growth("the kustomization's files")
         # By staged name.
         self.names = {GIVEN: "the source"}
         self.kustomizations: dict[str, Kustomization] = {}
@@ -55,6 +57,7 @@ class Stage:
         self, kustomization: Kustomization, user: Kustomization | None = None, given: Sequence[Object] = ()
     ) -> None:
         """`user` is the one whose plugins it configures, and whose files those name. `given` are more resources."""
+        self._growth.add(kustomization.content)
         kustomization.staged = self._new_name("folder", kustomization.folder.name)
         self.kustomizations[kustomization.staged] = kustomization
         (self.root / kustomization.staged).mkdir()
@@ -139,8 +142,13 @@ class Stage:
             self._folders[key] = kustomization.staged
         return self._folders[key]
 
+    def _documents_in(self, file: File) -> list[Document]:
+        documents = documents_in(file.name, file.content)
+        self._growth.add([one.content for one in documents])
+        return documents
+
     def _manifests(self, holder: Kustomization, file: File) -> str:
-        documents = [one for one in documents_in(file.name, file.content) if one.content]
+        documents = [one for one in self._documents_in(file) if one.content]
         for document in documents:
             for keys in (["kind"], ["metadata", "name"]):
                 if not dig(document.content, *keys):
@@ -156,7 +164,7 @@ class Stage:
 
     def _plugins(self, user: Kustomization, file: File) -> bytes:
         configurations = []
-        for document in documents_in(file.name, file.content):
+        for document in self._documents_in(file):
             content, kind = document.content, str(document.content.get("kind"))
             if kind == "HelmChartInflationGenerator":
                 raise failure(f"{document.place}: {_NO_CHARTS}")

@@ -12,6 +12,7 @@ from controlplane.documents.reading import Document, read_value
 from controlplane.documents.values import UNSTORABLE, dig, field_path
 from controlplane.sources.rendering.checkouts import failure, past_limit
 from controlplane.sources.rendering.expansion import Expander, MalformedError, TooLargeError, UnsetError
+from controlplane.sources.rendering.growth import Growth
 
 _MARK = "kustomize.toolkit.fluxcd.io/substitute"
 # Text that Flux writes in quotes or as a block, where it stays text.
@@ -37,6 +38,7 @@ class _Substitution:
     def __init__(self, variables: Mapping[str, str], secrets: set[str]) -> None:
         self._expander = Expander(variables)
         self._secrets = secrets
+        self._growth = Growth("the substituted values")
         self._changeable = [secret for secret in secrets if "$" in secret]
 
     def within(self, document: Document, value: Any, path: Path = ()) -> Any:
@@ -53,7 +55,10 @@ class _Substitution:
         if not isinstance(value, str) or "$" not in value:
             return value
         text = self._text(document, value, path)
-        return text if text == value or _QUOTED.search(value) else _typed(text)
+        if text == value or _QUOTED.search(value):
+            return text
+        self._growth.add(typed := _typed(text))
+        return typed
 
     def _text(self, document: Document, text: str, path: Path) -> str:
         is_secret = any(secret in text for secret in self._changeable)
