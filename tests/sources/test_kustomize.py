@@ -3,6 +3,7 @@
 import errno
 import json
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -407,3 +408,11 @@ def test_a_full_disk_is_named_without_a_path(shop, monkeypatch):
     shop.latest = shop.snapshot({"kustomization.yaml": kustomization(resources=["a.yaml"]), "a.yaml": manifest("a")})
     monkeypatch.setattr(Path, "write_bytes", full)
     assert shop.failure() == "FetchFailed: The server cannot lay out the source's files: No space left on device."
+
+
+def test_an_error_that_quotes_much_is_shortened_quickly(shop):
+    name = "(" + 'resid.ResId{Kind:""' * 700 + "literal sources []: invalid literal source " * 1000
+    content = kustomization(resources=["a.yaml"], patches=[{"target": {"name": name}, "patch": json_patch("a")}])
+    shop.latest, started = shop.snapshot({"kustomization.yaml": content, "a.yaml": manifest("a")}), time.thread_time()
+    assert "error parsing regexp" in shop.failure()
+    assert time.thread_time() - started < 3

@@ -26,7 +26,7 @@ _NOISE = [
     (r"(?s) \[patch: .*", ""),
     (r"trouble configuring builtin Patch\w+: |: no matches for Id .*", ""),
     (r"\[\d+(?: \d+)+\]", "[…]"),
-    (r"literal sources \[.*\]: invalid literal source .*, expected", "a literal must be"),
+    (r"literal sources \[(?>.*\]: invalid literal source ).*, expected", "a literal must be"),
     (r"accumulation err='accumulating resources from '[^']*': [^:]*must resolve to a file': ", ""),
     (r"accumulating (?:resources|components): |accumulation err='|loading KV pairs: ", ""),
     (r"(?s)': (?:must build at directory|evalsymlink failure).*", ""),
@@ -37,7 +37,7 @@ _NOISE = [
     (r"(?s)\ngoroutine \d+ \[.*", ""),
     # Addresses in memory would make the same failure read differently each time.
     (r"merging from generator &\{[^}]*\}: id ", "the generated "),
-    (r'resid.ResId\{.*?Kind:"(\w*)".*?Name:"([^"]*)"[^}]*\}', r"\1 \2"),
+    (r'resid.ResId\{.{0,400}?Kind:"(\w*)".{0,40}?Name:"([^"]*)"[^}]*\}', r"\1 \2"),
     (r"\b0xc[0-9a-f]{9,}\b", "…"),
     (r"invalid Kustomization: (?:json: )?|Failed to read kustomization file under .*:", ""),
     (r"\.\[noGrp\]|\.\[noNs\]|\.\[noVer\]", ""),
