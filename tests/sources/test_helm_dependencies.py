@@ -168,3 +168,8 @@ def test_slow_repositories_share_one_time_limit(render, charts, monkeypatch):
     monkeypatch.setattr(charts, "intercept", lambda request: time.sleep(0.6))
     files = chart(dependencies=[needs("db", version, charts.url, alias=f"v{version[0]}") for version in ("1.x", "2.x")])
     assert render.failure(files).endswith("Fetching the chart's dependencies took more than 0.5 s.")
+
+
+def test_a_subchart_that_is_its_own_repository_may_have_any_version(render):
+    files = chart(under("charts/db", chart(name="db")), dependencies=[needs("db", "0.1.0", "file://./charts/db/")])
+    assert data_of(render(under("shop", files), "shop")) == render.as_helm_installs(files, ".")

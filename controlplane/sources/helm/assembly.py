@@ -33,6 +33,12 @@ class Part:
     is_in_git: bool
 
 
+def _path_of(dependency: Dependency, part: Part) -> str | None:
+    if not dependency.repository.startswith("file://"):
+        return None
+    return posixpath.normpath(posixpath.join(part.place, dependency.repository.removeprefix("file://")))
+
+
 class Assembly:
     def __init__(self, request: Request, scratch: Path, reader: Reader) -> None:
         self.parts: list[Part] = []
@@ -69,7 +75,11 @@ class Assembly:
             # Helm takes any version that it finds. In Git that may be a leftover, if there is another to be had.
             is_final = not (part.is_in_git and dependency.repository)
             namesakes = {one: found.version for one, found in vendored.items() if found.name == dependency.name}
-            fitting = {one for one, version in namesakes.items() if is_final or dependency.allows(version)}
+            fitting = {
+                one
+                for one, version in namesakes.items()
+                if is_final or one.place == _path_of(dependency, part) or dependency.allows(version)
+            }
             used |= fitting
             missing += [] if fitting else [dependency]
         for one, found in list(vendored.items()):
@@ -122,8 +132,7 @@ class Assembly:
         if dependency.names_an_alias:
             problem = f"{dependency.repository} is a name from `helm repo add`; write the repository's URL instead."
             raise SourceError(Reason.RENDER_FAILED, problem)
-        if dependency.repository.startswith("file://"):
-            path = posixpath.normpath(posixpath.join(part.place, dependency.repository.removeprefix("file://")))
+        if path := _path_of(dependency, part):
             if not part.is_in_git or path.split("/")[0] in ("", ".."):
                 problem = f"{dependency.repository} is outside the {'repository' if part.is_in_git else 'archive'}."
                 raise SourceError(Reason.RENDER_FAILED, problem)
