@@ -45,6 +45,13 @@ def test_a_password_is_drawn_only_while_its_secret_is_absent(render):
     assert (data_of(kept)["shown"], kept.secrets) == ({"password": encoded("first-password")}, {"first-password"})
 
 
+def test_a_short_default_that_comes_back_from_a_secret_is_no_secret(render):
+    render.cluster.create(secret("db", user="admin", pin="4711", password="default-password"))
+    defaults = {"values.yaml": "auth: {user: admin, password: default-password}\n# pin: 4711\n"}
+    shown = {"templates/shown.yaml": shows(keys=f"{OLD}.data | len")}
+    assert render(chart(shown | defaults)).secrets == {"4711", "default-password"}
+
+
 def test_lists_and_cluster_wide_objects_can_be_looked_up_and_each_is_asked_for_once(render, proxy):
     render.cluster.create(secret("db", password="listed-password"))
     render.cluster.create(config_map("plain", color="not a secret"))

@@ -43,6 +43,7 @@ def _render(request: Request, scratch: Path, secrets: set[str]) -> tuple[list[Do
         values.decrypt_defaults(part)
     options += values.arguments(chart)
 
+    given = set(secrets)
     cluster, output = ClusterView(request.cluster, secrets), Output(reader)
     if "--include-crds" in options:
         cluster.announce(defined_by(output.definitions_in(part.folder for part in assembly.parts)))
@@ -52,6 +53,8 @@ def _render(request: Request, scratch: Path, secrets: set[str]) -> tuple[list[Do
     cluster.announce(defined_by(one.content for one in definitions))
     if cluster.announced != assumed:
         definitions, others = output.read(_run(options, scratch, cluster))
+    # A chart that looks up its own Secret gets its defaults back, and they were no secret when it first wrote them.
+    secrets -= values.default_words(secrets - given, assembly.parts)
     return definitions + others, assembly.reads | values.reads
 
 

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from controlplane.documents.redaction import texts_in
@@ -18,6 +19,8 @@ from controlplane.sources.rendering import sops
 from controlplane.sources.rendering.request import Request
 
 FILE = "values.yaml"
+# A longer text does not turn up in other objects by chance.
+LONGEST_WORD = 7
 # A bare comma or equals sign would start another assignment, of another file.
 _KEY = r"(?:[^\\.,=\[]|\\.)+(?:\[[0-9]{1,5}\])*"
 _TARGET_PATH = re.compile(rf"{_KEY}(?:\.{_KEY})*")
@@ -60,6 +63,15 @@ class Values:
             problem = "is encrypted with SOPS, and a packaged chart's own values are not decrypted."
             raise SourceError(error.reason, f"{name} {problem}") from None
         file.write_bytes(as_text(name, plain).encode())
+
+    def default_words(self, texts: set[str], parts: Iterable[Part]) -> set[str]:
+        """Those of the texts that are short and among the charts' default values, such as the user name "admin"."""
+        words, found = {text for text in texts if len(text) <= LONGEST_WORD}, set[str]()
+        for file in (part.folder / FILE for part in parts):
+            if words - found and file.is_file():
+                with suppress(SourceError):
+                    found |= words.intersection(texts_in(self._reader.mappings(FILE, file.read_bytes())))
+        return found
 
     def arguments(self, chart: Part) -> list[str]:
         """Of helm, run in the scratch folder. No secret is among them."""
