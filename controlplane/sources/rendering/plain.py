@@ -91,7 +91,9 @@ class _Walk:
     def _is_built_by_a_tool(self, folder: str) -> bool:
         path = joined(self._top, folder)
         if self._checkout.has(joined(path, "Chart.yaml")) and self._counts(f"{folder}/Chart.yaml"):
-            raise failure(f"{path} is a chart among plain files; give it a bundle, and name it in directory.exclude")
+            raise failure(
+                f"{path} is a chart among plain files; name one folder in git.path, or this one in directory.exclude"
+            )
         file = self._checkout.kustomization_in(path)
         if not file or not self._counts(f"{folder}/{file.rpartition('/')[2]}"):
             return False
