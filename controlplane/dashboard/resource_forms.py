@@ -10,7 +10,7 @@ from django import forms
 from controlplane.dashboard.schema_form import MANIFESTS, SchemaForm
 from controlplane.documents.errors import UnreadableError
 from controlplane.documents.reading import read_documents, read_object
-from controlplane.documents.values import Object, canonical, clone, field_path
+from controlplane.documents.values import Object, canonical, clone, dig, field_path
 from controlplane.documents.writing import to_yaml
 from controlplane.kinds.declarations import Kind
 from controlplane.kinds.json_schema import schema_of
@@ -19,6 +19,8 @@ from controlplane.store.origins import is_sourced
 from controlplane.store.raw_manifests import placed_in
 
 _TEXT, _MAP = {"type": "string"}, {"type": "object", "additionalProperties": {"type": "string"}}
+# With a source, what nearly every application needs comes first, and the other sections are folded.
+_FIRST = ("spec.source.git", "spec.source.chart", "spec.source.helm")
 
 
 def _schema(kind: Kind[Any, Any], is_new: bool, has_source: bool) -> Object:
@@ -40,11 +42,21 @@ class FieldsForm(SchemaForm):
     def __init__(self, kind: Kind[Any, Any], is_new: bool, document: Object, data: Any = None) -> None:
         has_source = is_sourced(kind, document.get("spec"))
         super().__init__(_schema(kind, is_new, has_source), document, data)
+        self.has_source, self.has_chart = has_source, bool(dig(document, "spec", "source", "chart"))
         base = clone(document)
         self.upload_into = "spec.objects" if kind.takes_manifests and not has_source else ""
         if self.upload_into and isinstance(base.get("spec"), dict):
             base["spec"].pop("objects", None)
         self.fields["base"] = forms.CharField(widget=forms.HiddenInput, initial=canonical(base).decode())
+
+    def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
+        groups = dict(super().sections())
+        if not self.has_source:
+            return list(groups.items())
+        top, rest = groups.pop("metadata"), groups.pop("spec")
+        top[-1:-1] = [field for field in rest if field.name == "spec.namespace"]
+        first = [(heading, groups.pop(heading)) for heading in _FIRST]
+        return [("", top), *first, *groups.items(), ("spec", [field for field in rest if field not in top])]
 
     def show(self, causes: Sequence[FieldError]) -> None:
         super().show(placed_in(read_documents(self.data[self.upload_into]), causes) if self.upload_into else causes)

@@ -72,6 +72,19 @@ def test_from_a_url_through_the_default_values_and_the_plan_to_a_rollback(harnes
     assert Resource.objects.get(name="shop").revision == before
 
 
+def test_the_editor_begins_with_the_source_and_plans_each_hook_once(harness, git, browser):
+    hook = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: notice, annotations: {helm.sh/hook: pre-install}}\n"
+    git.commit(chart({"settings.yaml": SETTINGS, "notice.yaml": hook}))
+    address = f"/admin/resources/add/?kind=ClusterBundle&url={git.url}"
+    text = browser.get(address).text
+    names = ["metadata.name", "spec.namespace", "spec.source.git.url", "spec.source.helm.values", "spec.dependsOn"]
+    assert sorted(names, key=lambda name: text.index(f'name="{name}"')) == names
+    planned = browser.post(address, form_values(text) | {"spec.namespace": harness.namespace, "plan": ""}).text
+    assert "/settings would be created" in planned
+    assert "ConfigMap notice" in planned
+    assert "/notice would be created" not in planned
+
+
 def test_undo_takes_back_an_edit_together_with_its_render(harness, git, browser):
     git.commit(chart({"settings.yaml": SETTINGS}, folder="deploy"))
     harness.until_ready(harness.apply(from_git(git)))

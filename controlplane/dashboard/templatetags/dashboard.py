@@ -58,8 +58,15 @@ def operation(word: str) -> str:
 
 
 @register.filter
-def in_stage(changes: list[Any], name: str) -> list[Any]:
-    return [change for change in changes if change["stage"] == name]
+def in_stage(changes: list[Any], stage: dict[str, Any]) -> list[Any]:
+    """Without the plain creation of a hook, which has a row as a hook."""
+    told = {("create", None, hook["kind"], hook["name"]) for hook in stage["hooks"]}
+    return [
+        change
+        for change in changes
+        if change["stage"] == stage["name"]
+        and (change["action"], change.get("unchecked"), change["kind"], change["name"]) not in told
+    ]
 
 
 @register.filter
