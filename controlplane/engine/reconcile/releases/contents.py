@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
+
+from django.utils.functional import cached_property
 
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.documents.values import canonical
