@@ -13,14 +13,14 @@ from api.access import BearerToken, explain_lapse
 from api.protocol import AlwaysJson, JsonRenderer, answer_with_status
 from controlplane.accounts.access import Access
 from controlplane.accounts.models import Role, Token
-from controlplane.clusters.models import Cluster
+from controlplane.clusters.models import FLEET, Cluster
 from controlplane.documents.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
 from controlplane.documents.reading import read_object
 from controlplane.kinds.declarations import Kind
 from controlplane.kinds.registry import installed
 from controlplane.kinds.schema import Model
 from controlplane.store import authorisation
-from controlplane.store.errors import BadRequest, NotFound, TooLarge
+from controlplane.store.errors import BadRequest, Forbidden, NotFound, TooLarge
 from controlplane.store.revisions import Author
 from controlplane.store.targets import Target, orphaned_kind
 from controlplane.store.validation import parsed
@@ -115,6 +115,12 @@ class View(APIView):
 
     def cluster(self) -> Cluster:
         """One on which the user has no grant is no more there than one that does not exist."""
+        if "cluster" not in self.kwargs:
+            if fleet := self.author.access.place(FLEET):
+                return fleet
+            raise Forbidden(
+                f"For /fleet, {self.user} needs a grant that names no cluster, such as one on the kind Fleet."
+            )
         if cluster := self.author.access.cluster(self.kwargs["cluster"]):
             return cluster
         raise NotFound(
@@ -123,7 +129,7 @@ class View(APIView):
 
     def clusters(self) -> list[str] | None:
         """The route's cluster by name, or None for all."""
-        return None if self.kwargs["cluster"] == ALL_CLUSTERS else [self.cluster().name]
+        return None if self.kwargs.get("cluster") == ALL_CLUSTERS else [self.cluster().name]
 
     def kind(self) -> Kind[Any, Any]:
         group, version, plural = (self.kwargs[part] for part in ("group", "version", "plural"))
@@ -131,6 +137,8 @@ class View(APIView):
         kind = provider.parent if provider else orphaned_kind(group, plural)
         if kind is None or kind.version != version:
             raise NotFound(f"{plural} in {group}/{version} is not served.")
+        if kind.clusterless == ("cluster" in self.kwargs):
+            raise NotFound(f"{plural} live under {'/fleet' if kind.clusterless else '/clusters/NAME'}.")
         if "namespace" in self.kwargs and not kind.namespaced:
             raise NotFound(f"{plural} have no namespace.")
         return kind

@@ -17,16 +17,16 @@ CATEGORIES = ["all", "controlplane"]
 _VERBS = ["create", "delete", "get", "list", "patch", "update", "watch"]
 
 
-def providers_by_version() -> dict[str, list[AnyProvider]]:
+def providers_by_version(view: View) -> dict[str, list[AnyProvider]]:
     served: dict[str, list[AnyProvider]] = {}
-    for provider in installed().all():
+    for provider in (one for one in installed().all() if one.parent.clusterless != ("cluster" in view.kwargs)):
         served.setdefault(provider.parent.api_version, []).append(provider)
     return dict(sorted(served.items()))
 
 
-def _groups() -> dict[str, Object]:
+def _groups(view: View) -> dict[str, Object]:
     groups: dict[str, Object] = {}
-    for api_version in providers_by_version():
+    for api_version in providers_by_version(view):
         name, _, short = api_version.partition("/")
         entry = {"groupVersion": api_version, "version": short}
         groups.setdefault(name, {"name": name, "preferredVersion": entry, "versions": []})["versions"].append(entry)
@@ -73,20 +73,20 @@ class Namespace(Discovery):
 
 class Groups(Discovery):
     def get(self, request: Request, **route: str) -> Response:
-        return Response({"apiVersion": "v1", "kind": "APIGroupList", "groups": list(_groups().values())})
+        return Response({"apiVersion": "v1", "kind": "APIGroupList", "groups": list(_groups(self).values())})
 
 
 class Group(Discovery):
     def get(self, request: Request, **route: str) -> Response:
-        if route["group"] not in _groups():
+        if route["group"] not in _groups(self):
             raise NotFound(f"The group {route['group']} is not served.")
-        return Response({"apiVersion": "v1", "kind": "APIGroup", **_groups()[route["group"]]})
+        return Response({"apiVersion": "v1", "kind": "APIGroup", **_groups(self)[route["group"]]})
 
 
 class Resources(Discovery):
     def get(self, request: Request, **route: str) -> Response:
         api_version = f"{route['group']}/{route['version']}"
-        if api_version not in providers_by_version():
+        if api_version not in providers_by_version(self):
             raise NotFound(f"{api_version} is not served.")
         resources = [
             {
@@ -97,6 +97,6 @@ class Resources(Discovery):
                 "verbs": _VERBS,
                 "categories": [] if kind.internal else CATEGORIES,
             }
-            for kind in (provider.parent for provider in providers_by_version()[api_version])
+            for kind in (provider.parent for provider in providers_by_version(self)[api_version])
         ]
         return _resource_list(api_version, resources)

@@ -54,7 +54,7 @@ class Presentation:
     def __init__(self, view: View, kind: Kind[Any, Any]) -> None:
         self._view = view
         self._kind = kind
-        self._spans_clusters = view.kwargs["cluster"] == ALL_CLUSTERS
+        self._spans_clusters = view.kwargs.get("cluster") == ALL_CLUSTERS
         self._shows_spec = (
             not wants_table(view)
             or view.parameter("includeObject") == "Object"

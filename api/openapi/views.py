@@ -19,7 +19,7 @@ _EMPTY_V2 = b"\n\x032.0"
 class Index(Discovery):
     def get(self, request: Request, **route: str) -> Response:
         paths = {}
-        for api_version, providers in providers_by_version().items():
+        for api_version, providers in providers_by_version(self).items():
             digest = hashlib.sha256(canonical(document.of_kinds(providers))).hexdigest()
             paths[f"apis/{api_version}"] = {"serverRelativeURL": f"/openapi/v3/apis/{api_version}?hash={digest}"}
         return Response({"paths": paths})
@@ -27,7 +27,7 @@ class Index(Discovery):
 
 class OfGroup(Discovery):
     def get(self, request: Request, **route: str) -> Response:
-        if providers := providers_by_version().get(f"{route['group']}/{route['version']}"):
+        if providers := providers_by_version(self).get(f"{route['group']}/{route['version']}"):
             return Response(document.of_kinds(providers))
         raise NotFound(f"{route['group']}/{route['version']} is not served.")
 

@@ -9,7 +9,8 @@ from django.db.models import OuterRef, Q, QuerySet, Subquery
 
 from controlplane import db
 from controlplane.accounts.models import Grant, MappedMembership, Role, Scoped, Token
-from controlplane.clusters.models import Cluster
+from controlplane.clusters.models import FLEET, Cluster
+from controlplane.documents.values import Object
 from controlplane.kinds.registry import installed
 
 _PLACE = ("cluster", "namespace", "kind")
@@ -68,9 +69,16 @@ class Access:
     is_superuser: bool = False
     # Their grants do not count until the next single sign-on.
     lapsed_groups: frozenset[str] = frozenset()
+    # Whose it is, and the scope of the token that narrowed it.
+    user_id: int | None = None
+    limit: Scope = EVERYWHERE
 
     @classmethod
     def of(cls, user: User, token: Token | None = None) -> Self:
+        return cls._within(user, Scope.of(token) if token else EVERYWHERE)
+
+    @classmethod
+    def _within(cls, user: User, limit: Scope) -> Self:
         scopes, lapsed = [EVERYWHERE], frozenset[str]()
         if not user.is_superuser:
             membership = MappedMembership.lapsed(user).filter(group=OuterRef("group"))
@@ -78,9 +86,23 @@ class Access:
             grants = held.annotate(lapsed_group=Subquery(membership.values("group__name")))
             scopes = [Scope.of(grant) for grant in grants if grant.lapsed_group is None]
             lapsed = frozenset(grant.lapsed_group for grant in grants if grant.lapsed_group is not None)
-        limit = Scope.of(token) if token else EVERYWHERE
         narrowed = (scope.within(limit) for scope in scopes)
-        return cls(tuple(filter(None, narrowed)), user.is_superuser and limit.includes(EVERYWHERE), lapsed)
+        return cls(
+            tuple(filter(None, narrowed)), user.is_superuser and limit.includes(EVERYWHERE), lapsed, user.pk, limit
+        )
+
+    def remembered(self) -> Object:
+        """For `as_it_is_now`. A token's scope goes on counting once the token has gone."""
+        if self.user_id is None:
+            return {"scopes": list(map(vars, self.scopes)), "isSuperuser": self.is_superuser}
+        return {"user": self.user_id, "limit": vars(self.limit)}
+
+    @classmethod
+    def as_it_is_now(cls, remembered: Object) -> Self:
+        if "user" not in remembered:
+            return cls(tuple(Scope(**scope) for scope in remembered["scopes"]), remembered["isSuperuser"])
+        user = User.objects.filter(pk=remembered["user"], is_active=True).first()
+        return cls._within(user, Scope(**remembered["limit"])) if user else cls(())
 
     @property
     def lapse_notice(self) -> str:
@@ -110,8 +132,14 @@ class Access:
         return Cluster.objects.all() if "" in names else Cluster.objects.filter(name__in=names)
 
     def cluster(self, name: str) -> Cluster | None:
-        is_granted = any(scope.cluster in ("", name) for scope in self.scopes)
+        is_granted = any(scope.cluster in ("", name) for scope in self.scopes) and name != FLEET
         return next(iter(db.fetch(Cluster, "name = %(name)s", {"name": name})), None) if is_granted else None
+
+    def place(self, name: str) -> Cluster | None:
+        """A cluster, or the entry for the resources of none. Only a grant that names no cluster holds there."""
+        if name != FLEET:
+            return self.cluster(name)
+        return Cluster.fleet() if any(not scope.cluster for scope in self.scopes) else None
 
     def _visible(self, cluster_field: str) -> Q:
         if self.allows(Scope(Role.VIEW)):

@@ -19,6 +19,7 @@ from controlplane.documents.values import Object, timestamp
 from controlplane.kinds.schema import DnsLabel, Labels, Model
 from controlplane.kinds.signals import FieldError
 from controlplane.monitoring import cluster_probes
+from controlplane.queue import marking
 from controlplane.queue.marking import Trigger
 from controlplane.store.errors import AlreadyExists, BadRequest, Conflict, Invalid
 from controlplane.store.models import Operation, Revision
@@ -179,6 +180,7 @@ def register(
         if is_changed:
             note = f"Credentials: {endpoint.credentials.description}" if has_new_credentials else ""
             audit.record(author, Operation.CREATE if is_new else Operation.UPDATE, cluster.pk, document(cluster), note)
+            marking.mark_clusterless_due()
     return cluster
 
 
@@ -213,6 +215,7 @@ def remove(author: Author, cluster: Cluster, is_confirmed: bool) -> None:
         # Now, while the feed can still name the cluster.
         query("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
         Cluster.objects.filter(pk=cluster.pk).delete()
+        marking.mark_clusterless_due()
 
 
 def _refuse_twins(name: str, endpoint: Endpoint, reading: cluster_probes.Reading) -> None:

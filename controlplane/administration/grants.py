@@ -11,6 +11,7 @@ from controlplane.accounts.models import Grant, Role
 from controlplane.administration import audit, scopes
 from controlplane.documents.values import Object
 from controlplane.kinds.signals import FieldError
+from controlplane.queue import marking
 from controlplane.store.errors import Forbidden, Invalid, NotFound
 from controlplane.store.models import Operation
 from controlplane.store.revisions import Author
@@ -54,6 +55,7 @@ def give(author: Author, spec: GrantSpec) -> Grant:
     with transaction.atomic():
         grant = Grant.objects.create(user=user, group=group, **spec.as_columns(author.access))
         audit.record(author, Operation.CREATE, grant.pk, document(grant))
+        marking.mark_clusterless_due()
     return grant
 
 

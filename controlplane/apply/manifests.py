@@ -35,6 +35,7 @@ class Desired:
     sensitive: Sequence[str] = ()
     # The caller judged the very version that it read, and a later one may be one to let go of.
     pins_version: bool = False
+    rolls_back_to: int = 0
     may_replace: bool = False
 
     def has_content_of(self, digest: str) -> bool:

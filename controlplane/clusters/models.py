@@ -2,7 +2,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import orjson
 from django.db import models
@@ -16,6 +16,8 @@ from controlplane.clusters.errors import Unreachable
 from controlplane.db import JsonField
 from controlplane.documents.values import timestamp
 
+# The entry that holds the resources of no cluster. No cluster can have such a name.
+FLEET = "(fleet)"
 GLANCES_AT_ONCE = 4
 GLANCE_SECONDS = 4
 EXPIRY_NOTICE = timedelta(days=30)
@@ -30,6 +32,11 @@ class Reachability(models.TextChoices):
     REACHABLE = "Reachable"
     UNREACHABLE = "Unreachable"
     UNAUTHORIZED = "Unauthorized"
+
+
+class RealClusters(models.Manager["Cluster"]):
+    def get_queryset(self) -> "models.QuerySet[Cluster]":
+        return super().get_queryset().exclude(name=FLEET)
 
 
 class Cluster(models.Model):
@@ -56,11 +63,23 @@ class Cluster(models.Model):
     kubernetes_version = models.TextField(blank=True)
     next_probe_at = models.DateTimeField(db_default=Now())
 
+    objects = RealClusters()
+    with_fleet = models.Manager["Cluster"]()
+
     class Meta:
         ordering = ["name"]
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def fleet(cls) -> "Cluster":
+        fields = {"health": Reachability.REACHABLE, "next_probe_at": datetime(9999, 1, 1, tzinfo=UTC)}
+        return cls.with_fleet.get_or_create(name=FLEET, defaults=fields)[0]
+
+    @property
+    def is_fleet(self) -> bool:
+        return self.name == FLEET
 
     @property
     def is_down(self) -> bool:
@@ -87,6 +106,8 @@ class Cluster(models.Model):
 
     def client(self) -> ClusterClient:
         """This process's shared client for the cluster."""
+        if self.is_fleet:
+            raise Unreachable("a resource under /fleet has no cluster of its own")
         with _clients_lock:
             if self.pk not in _clients or _clients[self.pk][0] != self.endpoint_version:
                 _clients[self.pk] = (self.endpoint_version, ClusterClient(self.endpoint, self.name))

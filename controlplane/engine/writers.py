@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
-from uuid import UUID
 
 from controlplane.clusters.models import Cluster
 from controlplane.documents.values import Object
 from controlplane.kinds.signals import Stall
 from controlplane.queue.leases import Lease
-from controlplane.store.revisions import ENGINE
+from controlplane.store.delegation import author_for
+from controlplane.store.models import Resource
 from controlplane.store.writes import Changes, changes
 
 T = TypeVar("T")
@@ -57,11 +57,11 @@ class Writer(ABC):
         """Work that leaves something in the database, or builds on an earlier write."""
 
     @contextmanager
-    def saving(self, owner: UUID, message: str, is_removal: bool = False) -> Iterator[Changes]:
+    def saving(self, owner: Resource, is_removal: bool = False) -> Iterator[Changes]:
         """The write path, for children that are resources. The fence comes last, as locks are taken in that order."""
-        with changes(ENGINE, message=message, dry_run=self.is_dry_run) as batch:
+        with changes(author_for(owner), message=f"For {owner}", dry_run=self.is_dry_run) as batch:
             yield batch
-            batch.finish(also_lock={owner})
+            batch.finish(also_lock={owner.pk})
             self.fence(is_removal)
 
 

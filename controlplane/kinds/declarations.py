@@ -34,6 +34,8 @@ class Kind(Generic[SpecT, StatusT]):
     status: type[StatusT]
     description: str = ""
     namespaced: bool = True
+    # It belongs to no one cluster, and lives under /fleet. Its children are written with its author's rights.
+    clusterless: bool = False
     # Made by the installation for other resources, and so not offered to people.
     internal: bool = False
     columns: Sequence[Column] = ()

@@ -26,6 +26,8 @@ class Apply:
     replace: bool = False
     # For a kind with `hooks`: lower waves are applied, and healthy, first.
     wave: int = 0
+    # For a child that is a resource: its own revision that held this manifest, to go back to with all that it rendered.
+    rolls_back_to: int = 0
 
 
 @dataclass(frozen=True)

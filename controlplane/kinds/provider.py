@@ -69,6 +69,7 @@ class Provider(Generic[SpecT, StatusT]):
     needs: Callable[[Parent[SpecT]], Iterable[Needs]] | None = None
     declares: Callable[[Parent[SpecT]], Iterable[ObjectRef]] | None = None
     hooks: Callable[[Context[SpecT, StatusT]], Sequence[Apply]] | None = None
+    reaches: Callable[[Parent[SpecT]], Iterable[ObjectRef]] | None = None
     max_prune: Callable[[Parent[SpecT]], int | str] | None = None
     acts_as: Callable[[Parent[SpecT]], str] | None = None
     relies_on: Sequence[str] = ()
@@ -101,7 +102,9 @@ class Provider(Generic[SpecT, StatusT]):
 
     @cached_property
     def _owned_otherwise(self) -> Owns | None:
-        return ANYTHING if ANYTHING in self.owns else None
+        if ANYTHING in self.owns:
+            return ANYTHING
+        return next((owns for owns in self.owns if owns.kind == "*" and self.parent.clusterless), None)
 
     def watched(self, object_type: ObjectType) -> Watches | None:
         return next((watch for watch in self.watches if watch.group_kind == object_type.group_kind), None)

@@ -1,6 +1,6 @@
 """Building blocks for a kind's spec and status."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -86,7 +86,12 @@ class LabelSelector(Model):
     match_expressions: list[SelectorRequirement] | None = Field(None, description="Rules that must all hold.")
 
     def selects(self, live: Object) -> bool:
-        return all(rule.matches(live["metadata"].get("labels") or {}) for rule in parse_selector(self.as_query()))
+        return self.matcher()(live["metadata"].get("labels") or {})
+
+    def matcher(self) -> Callable[[Mapping[str, str]], bool]:
+        """For many sets of labels."""
+        rules = parse_selector(self.as_query())
+        return lambda labels: all(rule.matches(labels) for rule in rules)
 
     def as_query(self) -> str:
         """In the form that `Context.find` takes."""

@@ -10,6 +10,7 @@ from uuid import UUID
 
 from django.db import transaction
 
+from controlplane.clusters.models import FLEET
 from controlplane.db import query
 from controlplane.queue import wakeups
 
@@ -114,6 +115,11 @@ def mark_keys_due(keys: Mapping[UUID, Collection[str]], trigger: Trigger) -> Non
 def mark_cluster_due(cluster_id: int, others: Collection[UUID], trigger: Trigger) -> None:
     where = "cluster_id = %(cluster)s OR resource_id = ANY(%(ids)s)"
     _mark(where, trigger, cluster=cluster_id, ids=list(others))
+
+
+def mark_clusterless_due() -> None:
+    """For a change of the clusters or of someone's rights, on which any Fleet may turn."""
+    _mark("cluster_id = (SELECT id FROM clusters_cluster WHERE name = %(fleet)s)", Trigger.WATCHED, fleet=FLEET)
 
 
 def mark_unverified(seconds: float) -> None:

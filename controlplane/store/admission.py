@@ -1,7 +1,7 @@
 """Defaults and validation: from a document as sent to the content that is stored."""
 
 import traceback
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
@@ -74,6 +74,8 @@ class Content:
     # None leaves the stored ones as they are.
     needs: list[Needs] | None = None
     origin: Origin | None = None
+    # The resources that it would write.
+    reach: Sequence[ObjectRef] = ()
 
     def as_bytes(self) -> bytes:
         return canonical([self.labels, self.annotations, self.finalizers, self.spec])
@@ -166,6 +168,7 @@ def _admit(target: Target, document: Object, stored: Resource | None, provenance
         details = target.details | {"name": target.name[:253]}
         raise Invalid(f'{target.kind} "{details["name"]}"', causes, details)
 
+    reach = list(provider.reaches(draft)) if provider.reaches else []
     sealed: Object = {"metadata": {"annotations": draft.annotations}, "spec": draft.spec.to_document()}
     vault.close(sealed, provenance.secrets)
     finalizers = _finalizers(provider, metadata.finalizers, stored)
@@ -173,7 +176,7 @@ def _admit(target: Target, document: Object, stored: Resource | None, provenance
         # Its spec may not change any more, not even by sealing what was stored in the clear.
         sealed["spec"] = stored.spec
     origin = origins.after_edit(provider.parent, sealed["spec"], provenance.origin)
-    return Content(draft.labels, draft.annotations, finalizers, sealed["spec"], needs, origin)
+    return Content(draft.labels, draft.annotations, finalizers, sealed["spec"], needs, origin, reach)
 
 
 def _keep_rendered_objects(provider: AnyProvider, spec: Any, stored: Resource | None) -> list[FieldError]:

@@ -1,9 +1,11 @@
 """What an author must hold to read a resource or to save one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from controlplane.accounts.access import Access, Scope
 from controlplane.accounts.models import Role
+from controlplane.clusters.models import FLEET
+from controlplane.clusters.references import ObjectRef
 from controlplane.kinds.declarations import Needs
 from controlplane.kinds.registry import installed
 from controlplane.store.errors import Forbidden
@@ -20,9 +22,12 @@ def require(author: Author, role: Role, target: Target) -> None:
     provider = installed().by_name(target.kind)
     if not author.access.allows(scope_of(target, role)):
         where = f"the namespace {target.namespace} of" if provider and provider.is_confined else "the whole of"
-        raise Forbidden(
-            f"{author.name} needs the role {role} on {target.kind} in {where} the cluster {target.cluster}."
+        place = (
+            "by a grant that names no cluster"
+            if target.cluster.is_fleet
+            else f"in {where} the cluster {target.cluster}"
         )
+        raise Forbidden(f"{author.name} needs the role {role} on {target.kind} {place}.")
     if (
         role != Role.VIEW
         and provider
@@ -30,6 +35,13 @@ def require(author: Author, role: Role, target: Target) -> None:
         and not (author is ENGINE or author.access.is_superuser)
     ):
         raise Forbidden(f"A {target.kind} belongs to the installation, and only a superuser may change it.")
+
+
+def require_reach(author: Author, refs: Iterable[ObjectRef]) -> None:
+    """For the resources that a Fleet or its like writes."""
+    for ref in refs:
+        if not author.access.allows(Scope(Role.EDIT, ref.cluster or FLEET, ref.namespace, ref.type.kind)):
+            raise Forbidden(f"This reaches {ref}, on which {author.name} needs the role edit.")
 
 
 def require_sight_of(author: Author, target: Target, needs: Sequence[Needs]) -> None:

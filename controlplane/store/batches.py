@@ -20,6 +20,7 @@ from controlplane.store import (
     authorisation,
     containment,
     contents,
+    delegation,
     relations,
     representation,
     revisions,
@@ -30,6 +31,8 @@ from controlplane.store.errors import Conflict, Forbidden
 from controlplane.store.models import Operation, Resource, Revision
 from controlplane.store.revisions import Author, change_cause
 from controlplane.store.targets import Target
+
+_SAVED = ("labels", "annotations", "finalizers", "spec", "origin", "authority", "generation", "revision")
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ class Batch:
         message: str = "",
         provenance: Provenance | None = None,
     ) -> Saved | None:
+        delegation.require_right_place(target)
         authorisation.require(self.author, Role.EDIT, target)
         content, kind = admit(target, target.addressed(document), None, provenance), target.provider.parent
         resource = Resource(
@@ -99,6 +103,7 @@ class Batch:
         )
         self._authorise_spec(target, content)
         containment.require_safe_accounts(target)
+        delegation.vouch(self.author, resource, content.reach)
         self._assign(resource, contents.without_expired_pause(target, None, content))
         if not rows.insert(resource):
             return None
@@ -114,9 +119,14 @@ class Batch:
         if content.as_bytes() == contents.stored(resource).as_bytes():
             return Saved(resource, "unchanged")
         before, former = _facts(resource), representation.content(resource)
-        if canonical(content.spec) != canonical(resource.spec):
+        has_new_spec = canonical(content.spec) != canonical(resource.spec)
+        if operation != Operation.RENDER and (has_new_spec or content.labels != resource.labels):
+            delegation.refuse_hand_edit(self.author, resource)
+        if has_new_spec:
             if resource.deleted_at:
                 raise being_deleted(resource)
+            if operation != Operation.RENDER:
+                delegation.vouch(self.author, resource, content.reach)
             self._authorise_spec(Target.of(resource), content)
             resource.generation += 1
             self._record_needs(resource, content)
@@ -128,7 +138,7 @@ class Batch:
         ):
             self._subscribe(resource)
         self._record(resource, operation, message, former)
-        rows.update([resource], "labels", "annotations", "finalizers", "spec", "origin", "generation", "revision")
+        rows.update([resource], *_SAVED)
         if _deserves_pass(resource, before):
             self.mark(resource.uid, Trigger.PAUSE if resource.pause else Trigger.EDIT)
         return Saved(resource, "configured")

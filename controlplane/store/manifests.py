@@ -8,7 +8,7 @@ from django.db.models.expressions import RawSQL
 from controlplane.documents.values import Object, dig
 from controlplane.store.models import SPEC, Revision
 
-[_LISTS] = SPEC.lists_sql("packed_spec")
+_LISTS = SPEC.lists_sql("packed_spec")[0]
 _LISTING = f"""
     jsonb_path_query_array(packed_spec, '$.objects[*].metadata.name') ?| %s OR EXISTS (
         SELECT FROM store_bloblist

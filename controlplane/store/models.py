@@ -62,7 +62,7 @@ class Resource(models.Model):
     labels = JsonField(default=dict)
     annotations = PackedField(default=dict, paths=[(LAST_APPLIED,)])
     finalizers = JsonField(default=list)
-    spec = PackedField(default=dict, db_column="packed_spec", paths=[("objects",)])
+    spec = PackedField(default=dict, db_column="packed_spec", paths=[("objects",), ("template", "spec", "objects")])
     status = JsonField(default=dict)
     state = models.CharField(max_length=20, choices=State)
     memory = JsonField(default=dict)
@@ -77,6 +77,8 @@ class Resource(models.Model):
     last_pass = JsonField(null=True)
     # Of one with a source: an `origins.Origin`.
     origin = JsonField(null=True)
+    # Of one that belongs to no cluster: the person with whose rights its children are written.
+    authority = JsonField(null=True)
 
     generation = models.PositiveBigIntegerField(default=1)
     revision = models.PositiveBigIntegerField(default=0)
@@ -245,6 +247,10 @@ class Operation(models.TextChoices):
     PAUSE = "pause"
     RESUME = "resume"
     CONFIRM = "confirm"
+    APPROVE = "approve"
+    RETRY = "retry"
+    SKIP = "skip"
+    UNDO = "undo"
     DELETE = "delete"
     ABANDON = "abandon"
     ERASE = "erase"
@@ -257,11 +263,14 @@ class Revision(Record):
     operation = models.CharField(max_length=20, choices=Operation)
     generation = models.PositiveBigIntegerField()
     content = PackedField(
-        db_column="packed_content", paths=[("spec", "objects"), ("metadata", "annotations", LAST_APPLIED)]
+        db_column="packed_content",
+        paths=[("spec", "objects"), ("spec", "template", "spec", "objects"), ("metadata", "annotations", LAST_APPLIED)],
     )
     # From the revision before it, so that a timeline need not load any content.
     diff = JsonField(default=list)
     origin = JsonField(null=True)
+    # Of a decision, such as an approval: what it is about.
+    details = JsonField(null=True)
     author = models.TextField()
     channel = models.TextField()
     message = models.TextField(blank=True)

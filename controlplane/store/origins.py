@@ -42,6 +42,8 @@ class Origin(Model):
     inputs: Inputs = Inputs()
     commit: str = ""
     shown: SourceStatus = SourceStatus()
+    # Of a Fleet: for each address that its members follow, the commit or chart version that they are given.
+    pins: dict[str, str] | None = None
     hold: Hold | None = None
     obstacle: Obstacle | None = None
 

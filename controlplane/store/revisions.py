@@ -25,6 +25,8 @@ class Author:
     name: str
     channel: str
     access: Access
+    # The resource whose pass writes in their name.
+    through: UUID | None = None
 
 
 ENGINE = Author("controlplane", "engine", Access((EVERYWHERE,)))
@@ -49,6 +51,7 @@ def row_for(resource: Resource, operation: Operation, author: Author, message: s
         "content": content,
         "diff": diff_between(before, content) if before else [],
         "origin": origin and origin.for_history(),
+        "details": None,
         "author": author.name,
         "channel": author.channel,
         "message": storable(

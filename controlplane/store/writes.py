@@ -17,6 +17,7 @@ from controlplane.store import annotations as steering
 from controlplane.store import (
     authorisation,
     contents,
+    delegation,
     feed,
     relations,
     representation,
@@ -156,8 +157,22 @@ class Changes(Batch):
         if generation is None and not resource.needs_confirmation:
             problem = f"has no pruning that waits for confirmation at generation {resource.generation}"
             raise Conflict(f"{resource} {problem}", target.details)
-        self._record(resource, Operation.CONFIRM)
-        rows.update([resource], "revision")
+        return self.decide(resource, Operation.CONFIRM)
+
+    def decide(
+        self,
+        resource: Resource,
+        operation: Operation,
+        details: Object | None = None,
+        subject: str = "",
+        vouches: bool = False,
+    ) -> Resource:
+        """A revision that changes no content of a locked resource, for its next pass to act on."""
+        if vouches:
+            delegation.vouch(self.author, resource)
+        self._record(resource, operation, subject)
+        self._revisions[-1]["details"] = details
+        rows.update([resource], "revision", "authority")
         self.mark(resource.uid, Trigger.REQUEST)
         return resource
 
@@ -165,10 +180,12 @@ class Changes(Batch):
         """The resource stays, terminating, until the engine has removed its children."""
         resource = self.lock(target, expected)
         if resource.deleted_at is None:
+            delegation.refuse_hand_edit(self.author, resource)
+            delegation.vouch(self.author, resource)
             resource.deleted_at = timezone.now()
             resource.generation += 1
             self._record(resource, Operation.DELETE)
-            rows.update([resource], "deleted_at", "generation", "revision")
+            rows.update([resource], "deleted_at", "authority", "generation", "revision")
             self.mark(resource.uid, Trigger.DELETE)
             self._subscribe(resource)
         return resource

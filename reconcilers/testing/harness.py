@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Self, TypeVar
 from uuid import uuid4
@@ -17,6 +18,7 @@ from controlplane import clock
 from controlplane.accounts.access import SUPERUSER
 from controlplane.administration.clusters import register
 from controlplane.clusters.endpoint import Endpoint
+from controlplane.clusters.models import Cluster
 from controlplane.clusters.references import ObjectType
 from controlplane.db import query
 from controlplane.documents.reading import Document, read_object
@@ -88,7 +90,8 @@ class Harness(ExitStack[Any]):
         self._holder = None
 
     def target(self, resource: Object) -> Target:
-        return Target.named_by(resource, self.entry, self.namespace)
+        target = Target.named_by(resource, self.entry, self.namespace)
+        return replace(target, cluster=Cluster.fleet()) if target.provider.parent.clusterless else target
 
     def apply(self, resource: Object | str) -> Object:
         """Create or replace a resource, given as a document or as YAML."""
@@ -100,7 +103,9 @@ class Harness(ExitStack[Any]):
     def plan(self, *resources: Object) -> list[Object]:
         """What applying the resources together would do."""
         documents = [Document(resource, f"document {n}") for n, resource in enumerate(resources, 1)]
-        return plans.plan(TESTER, lambda batch: apply_all(batch, self.entry, documents, self.namespace))
+        return plans.plan(
+            TESTER, lambda batch: apply_all(batch, self.target(resources[0]).cluster, documents, self.namespace)
+        )
 
     def act(self, action: str, resource: Object, *arguments: Any) -> None:
         """`patch`, `delete`, `pause`, `resume`, `rollback`, `restore`, `annotate`, `reconcile` or `abandon`."""
@@ -129,14 +134,15 @@ class Harness(ExitStack[Any]):
         """Exactly one pass, as a resync would run it, whatever backoff is pending."""
         marking.mark_due([_uid(resource)], marking.Trigger.RESYNC)
         Work.objects.filter(pk=_uid(resource)).update(priority=-2)
+        cluster_id = Work.objects.values_list("cluster", flat=True).get(pk=_uid(resource))
 
         def claim() -> list[leases.Lease]:
             # A watcher may hold the row for a moment, and a claim then passes over it.
-            batch = leases.claim(self.entry.pk)
+            batch = leases.claim(cluster_id)
             leases.give_back([lease for lease in batch if str(lease.resource) != _uid(resource)])
             return [lease for lease in batch if str(lease.resource) == _uid(resource)]
 
-        batches.run_batch(self.entry.pk, eventually(claim))
+        batches.run_batch(cluster_id, eventually(claim))
         holder.nudged.set()
 
     def run_due(self) -> None:

@@ -35,7 +35,7 @@ class Clusters:
 
     def registered(self, name: str) -> Cluster:
         if name not in self._entries:
-            if (found := Cluster.objects.filter(name=name).first()) is None:
+            if (found := Cluster.with_fleet.filter(name=name).first()) is None:
                 raise Stall(f"no cluster is registered as {name!r}", "ClusterNotRegistered")
             self._entries[name] = found
         return self._entries[name]

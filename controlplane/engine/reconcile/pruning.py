@@ -51,9 +51,12 @@ class Pruner:
     def prunable(self, holds: Holds) -> list[InventoryItem]:
         """It also forgets those that are never pruned and have gone by themselves."""
         unhandled = [item for item in self.unhandled() if item.scope not in holds.failed_scopes]
-        for item in unhandled:
-            if not self._is_pruned(item):
-                removal.forget_if_gone(self._session, item)
+        staying = [item for item in unhandled if not self._is_pruned(item)]
+        stored = [item for item in staying if item.is_stored]
+        for item in self._session.in_store.gone_among(stored) if stored else ():
+            self._session.inventory.release(item)
+        for item in (item for item in staying if not item.is_stored):
+            removal.forget_if_gone(self._session, item)
         return list(filter(self._is_pruned, unhandled))
 
     def prune(self, items: Sequence[InventoryItem], holds: Holds) -> Result | None:

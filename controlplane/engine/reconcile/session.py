@@ -26,7 +26,7 @@ class Session:
         self.annotations: Final = TrackedAnnotations(subject.parent.annotations)
         self.context: Final = context_for(subject, self.clusters, self.annotations, record)
         self.in_cluster: Final[Destination] = ClusterDestination(subject, self.clusters)
-        self.in_store: Final[Destination] = StoreDestination(subject, self.clusters)
+        self.in_store: Final = StoreDestination(subject, self.clusters)
 
     def destination_of(self, item: InventoryItem) -> Destination:
         return self.in_store if item.is_stored else self.in_cluster

@@ -32,7 +32,7 @@ from controlplane.store.installation import identity
 from controlplane.store.models import Resource
 from controlplane.store.preconditions import Preconditions
 from controlplane.store.targets import Target
-from controlplane.store.writes import Changes
+from controlplane.store.writes import Changes, Saved
 
 
 class StoreDestination:
@@ -58,7 +58,8 @@ class StoreDestination:
 
     def prepare(self, intent: Apply, ref: ObjectRef) -> Desired:
         metadata = {key: value for key, value in intent.manifest["metadata"].items() if key != "namespace"}
-        return Desired(ref, intent.manifest | {"metadata": metadata}, identity().digest(intent.manifest))
+        manifest = intent.manifest | {"metadata": metadata}
+        return Desired(ref, manifest, identity().digest(intent.manifest), rolls_back_to=intent.rolls_back_to)
 
     def criteria_for(self, ref: ObjectRef, checks: Sequence[Model]) -> Object:
         return {}
@@ -72,6 +73,11 @@ class StoreDestination:
     def recall(self, item: InventoryItem) -> Observed | None:
         row = self._owned.get(item.uid)
         return observe_resource(row) if row and str(row.revision) == item.applied_fingerprint else None
+
+    def gone_among(self, items: Sequence[InventoryItem]) -> list[InventoryItem]:
+        owned = db.query("SELECT uid::text FROM store_resource WHERE owner_id = %(owner)s", {"owner": self._owner.pk})
+        uids = {uid for (uid,) in owned}
+        return [item for item in items if item.uid and item.uid not in uids]
 
     def recall_stranger(self, ref: ObjectRef) -> ObservedMetadata | None:
         return None
@@ -116,9 +122,10 @@ class StoreDestination:
         with self._saving() as batch:
             try:
                 batch.lock(target, Preconditions(uid=live["metadata"]["uid"]))
-                saved = batch.apply(target, desired.manifest)
             except (NotFound, Conflict):
                 raise Outdated from None
+            try:
+                saved = _save(batch, target, desired)
             except Invalid as invalid:
                 if applied.manifest and all(cause.reason == IMMUTABLE for cause in invalid.causes):
                     raise MustReplace("its spec cannot change") from None
@@ -160,8 +167,17 @@ class StoreDestination:
     @contextmanager
     def _saving(self, is_removal: bool = False) -> Iterator[Changes]:
         try:
-            with self._subject.writer.saving(self._owner.pk, f"For {self._owner}", is_removal) as batch:
+            with self._subject.writer.saving(self._owner, is_removal) as batch:
                 yield batch
         except Refusal as refusal:
             # As a cluster would put it, so that the same rules decide what follows.
             raise ApiError(refusal.code if refusal.code >= 500 else 422, str(refusal)) from None
+
+
+def _save(batch: Changes, target: Target, desired: Desired) -> Saved:
+    went_back = None
+    # An erased revision is no obstacle: the manifest itself is enough.
+    with suppress(NotFound, Conflict):
+        went_back = batch.rollback(target, desired.rolls_back_to) if desired.rolls_back_to else None
+    saved = batch.apply(target, desired.manifest)
+    return went_back if went_back and saved.result == "unchanged" else saved

@@ -91,7 +91,7 @@ def _load(claims: Sequence[Claim]) -> list[tuple[Look, Claim]]:
         specs = dict(
             db.query("SELECT uid, packed_spec - 'objects' FROM store_resource WHERE uid = ANY(%(ids)s)", chosen)
         )
-        clusters = Cluster.objects.in_bulk({resource.cluster_id for resource in resources})
+        clusters = Cluster.with_fleet.in_bulk({resource.cluster_id for resource in resources})
         repositories = list(Repository.objects.all())
     fetcher, looks = Fetcher(access_among([], bool)), []
 

@@ -64,14 +64,21 @@ class Migration(migrations.Migration):
         ),
         # Under new names, so that a process of an earlier release fails and never takes a reference for the objects.
         migrations.AlterField(
-            "resource", "spec", PackedField(db_column="packed_spec", default=dict, paths=[("objects",)])
+            "resource",
+            "spec",
+            PackedField(db_column="packed_spec", default=dict, paths=[("objects",), ("template", "spec", "objects")]),
         ),
         migrations.AlterField("resource", "annotations", PackedField(default=dict, paths=[(LAST_APPLIED,)])),
         migrations.AlterField(
             "revision",
             "content",
             PackedField(
-                db_column="packed_content", paths=[("spec", "objects"), ("metadata", "annotations", LAST_APPLIED)]
+                db_column="packed_content",
+                paths=[
+                    ("spec", "objects"),
+                    ("spec", "template", "spec", "objects"),
+                    ("metadata", "annotations", LAST_APPLIED),
+                ],
             ),
         ),
         migrations.RunSQL(
