@@ -1,6 +1,6 @@
 """The routes that the URLs and the OpenAPI document are both made from."""
 
-from api import accounts, actions, clusters, history, manifests, metrics, repositories, resources, webhooks
+from api import accounts, actions, clusters, history, manifests, metrics, repositories, resources, rollouts, webhooks
 from api.base import View
 
 # Below a kind's plural.
@@ -23,6 +23,13 @@ OF_A_KIND: dict[str, type[View]] = {
     "/<name>/abandon": actions.Abandon,
 }
 
+OF_A_FLEET: dict[str, type[View]] = {
+    "/<name>/approve": rollouts.Approve,
+    "/<name>/retry": rollouts.Retry,
+    "/<name>/skip": rollouts.Skip,
+    "/<name>/undo": rollouts.Undo,
+}
+
 GENERAL: dict[str, type[View]] = {
     "clusters": clusters.Clusters,
     "clusters/<cluster>": clusters.OneCluster,
@@ -31,6 +38,8 @@ GENERAL: dict[str, type[View]] = {
     "clusters/<cluster>/resume": clusters.Resume,
     "clusters/<cluster>/apply": manifests.Apply,
     "clusters/<cluster>/plan": manifests.Plan,
+    "fleet/apply": manifests.Apply,
+    "fleet/plan": manifests.Plan,
     "repositories": repositories.Repositories,
     "repositories/<repository>": repositories.OneRepository,
     "repositories/<repository>/check": repositories.Check,

@@ -38,8 +38,16 @@ VIEWS: dict[str, type[View]] = {
         for place in ("/namespaces/<namespace>", "")
         for rest, view in routes.OF_A_KIND.items()
     },
+    **{
+        f"fleet/apis/<group>/<version>/<plural>{rest}": view
+        for rest, view in (routes.OF_A_KIND | routes.OF_A_FLEET).items()
+    },
     **routes.GENERAL,
-    **{f"clusters/<cluster>/{route}": view for route, view in _FOR_KUBERNETES_CLIENTS.items()},
+    **{
+        f"{root}/{route}": view
+        for root in ("clusters/<cluster>", "fleet")
+        for route, view in _FOR_KUBERNETES_CLIENTS.items()
+    },
     "openapi.json": openapi.Whole,
 }
 

@@ -9,6 +9,7 @@ from api import manifests, patches, resources, routes
 from api.base import View
 from api.openapi import schemas
 from controlplane.documents.values import Object
+from controlplane.fleets.schema import KIND as FLEET_KIND
 from controlplane.kinds.json_schema import schema_of
 from controlplane.kinds.registry import AnyProvider, installed
 
@@ -110,11 +111,11 @@ def _path(
 
 def _paths_of(provider: AnyProvider, prefix: str) -> Iterator[tuple[str, Object]]:
     kind = provider.parent
-    root = f"{prefix}/apis/{kind.api_version}"
+    root = f"{'/fleet' if prefix and kind.clusterless else prefix}/apis/{kind.api_version}"
     if kind.namespaced:
         yield _path(f"{root}/{kind.plural}", resources.Collection, provider, ["get"])
         root += "/namespaces/<namespace>"
-    for rest, view in routes.OF_A_KIND.items():
+    for rest, view in (routes.OF_A_KIND | (routes.OF_A_FLEET if kind.name == FLEET_KIND else {})).items():
         if view is not manifests.Objects or kind.takes_manifests:
             yield _path(f"{root}/{kind.plural}{rest}", view, provider)
 

@@ -1,0 +1,1 @@
+"""Fleets: one template, rolled over many clusters in waves."""

@@ -1,0 +1,115 @@
+"""Approve, retry, skip and undo. Each is a revision, which the next pass takes into account."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from controlplane.clusters.models import Cluster
+from controlplane.fleets import registry, rules
+from controlplane.fleets.progress import Progress
+from controlplane.fleets.schema import GROUP, KIND, FleetSpec, Phase, Wave
+from controlplane.store import authorisation
+from controlplane.store.admission import parent_of
+from controlplane.store.errors import Conflict, Forbidden, NotFound
+from controlplane.store.models import Operation, Resource, Revision, State
+from controlplane.store.revisions import Author
+from controlplane.store.targets import Target
+from controlplane.store.writes import Changes
+
+_AUTHORING = (Operation.CREATE, Operation.UPDATE, Operation.RENDER, Operation.ROLLBACK, Operation.RESTORE)
+_STOPPED = (Phase.HALTED, Phase.UNDONE)
+
+
+class Fleet:
+    """A stored Fleet, and what may be decided about it."""
+
+    def __init__(self, resource: Resource) -> None:
+        if (resource.group, resource.kind) != (GROUP, KIND) or resource.provider is None:
+            raise NotFound(f"A {resource.kind} has no rollout.")
+        self.resource = resource
+        self.progress = Progress.of(resource.memory)
+        self._parent = parent_of(resource, resource.provider)
+        self.spec: FleetSpec = self._parent.spec
+        self.waves_of = self.spec.waves_of({name: one.labels for name, one in registry.clusters().items()})
+
+    def check_approval(self, author: Author, wave: str, generation: int) -> None:
+        """Of the generation that the wave waits with, or ahead of time of the newest."""
+        rule, resource = self._wave(wave), self.resource
+        if not rule.needs_approval:
+            raise Conflict(f"The wave {wave} of {resource} needs no approval.")
+        state = self.progress.waves.get(wave)
+        waiting = state.target if state and state.phase == Phase.AWAITING_APPROVAL else resource.generation
+        if generation not in (waiting, resource.generation):
+            raise Conflict(
+                f"The wave {wave} of {resource} is at generation {waiting}, not {generation}; look at it again."
+            )
+        self.require_rights(author, [cluster for cluster, name in self.waves_of.items() if name == wave])
+        if rule.approval == "ByAnother" and author.name in self._authors(state.passed if state else 0, generation):
+            raise Forbidden(f"The wave {wave} needs approval by another than {author.name}, who made the change.")
+
+    def require_rights(self, author: Author, clusters: Collection[str] | None = None) -> None:
+        """On its members in those clusters, or in all."""
+        refs = [*rules.reaches(self._parent), *(member.ref for member in registry.members_of(self.resource.pk))]
+        authorisation.require_reach(author, [ref for ref in refs if clusters is None or ref.cluster in clusters])
+
+    def undoable(self) -> int:
+        """The newest generation that has reached a cluster, if that has an earlier one to go back to."""
+        newest = max(self.progress.assigned.values(), default=0)
+        has_earlier = any(
+            0 < (one.before if one.passed == newest else one.passed) < newest for one in self.progress.waves.values()
+        )
+        return newest if has_earlier else 0
+
+    def _wave(self, name: str) -> Wave:
+        if rule := next((rule for rule in self.spec.all_waves if rule.name == name), None):
+            return rule
+        names = ", ".join(rule.name for rule in self.spec.all_waves)
+        raise NotFound(f"{self.resource} has no wave {name[:63]!r}; its waves are {names}.")
+
+    def _authors(self, passed: int, generation: int) -> set[str]:
+        """Of every change that the wave would get with this one."""
+        revisions = Revision.objects.filter(resource_uid=self.resource.pk, operation__in=_AUTHORING)
+        since = revisions.filter(generation__gt=min(passed, generation - 1), generation__lte=generation)
+        return set(since.order_by("generation", "number").distinct("generation").values_list("author", flat=True))
+
+
+def approve(batch: Changes, target: Target, wave: str, generation: int) -> Resource:
+    fleet = Fleet(batch.lock(target))
+    fleet.check_approval(batch.author, wave, generation)
+    words = f"Wave {wave}, generation {generation}"
+    return batch.decide(fleet.resource, Operation.APPROVE, {"wave": wave, "generation": generation}, words)
+
+
+def retry(batch: Changes, target: Target) -> Resource:
+    """Members are written with the rights of whoever retries from now on, as after an edit."""
+    fleet = Fleet(batch.lock(target))
+    fleet.require_rights(batch.author)
+    failed = [member.ref for member in registry.members_of(fleet.resource.pk) if member.state == State.STALLED]
+    if not (failed or fleet.progress.refused or any(wave.phase in _STOPPED for wave in fleet.progress.waves.values())):
+        raise Conflict(f"{fleet.resource} has nothing to retry.")
+    clusters = Cluster.objects.in_bulk({ref.cluster for ref in failed}, field_name="name")
+    for ref in sorted(failed, key=lambda ref: ref.key):
+        with suppress(NotFound):
+            batch.reconcile(Target(clusters[ref.cluster], *ref.key[1:]))
+    return batch.decide(fleet.resource, Operation.RETRY, {}, vouches=True)
+
+
+def skip(batch: Changes, target: Target, cluster: str) -> Resource:
+    fleet = Fleet(batch.lock(target))
+    members = {member.ref.cluster for member in registry.members_of(fleet.resource.pk)}
+    if cluster not in fleet.waves_of and cluster not in members:
+        raise NotFound(f"{fleet.resource} has no cluster {cluster[:63]!r}.")
+    # It lets the content go on to the others.
+    fleet.require_rights(batch.author, (fleet.waves_of.keys() | members) - fleet.progress.refused.keys())
+    return batch.decide(fleet.resource, Operation.SKIP, {"cluster": cluster}, f"Cluster {cluster}")
+
+
+def undo(batch: Changes, target: Target, generation: int | None = None) -> Resource:
+    fleet = Fleet(batch.lock(target))
+    if not (newest := fleet.undoable()):
+        raise Conflict(f"{fleet.resource} has nothing earlier for its clusters to go back to; roll it back instead.")
+    if generation not in (None, newest):
+        raise Conflict(
+            f"The newest content in the clusters of {fleet.resource} is generation {newest}, not {generation}."
+        )
+    fleet.require_rights(batch.author, [name for name, held in fleet.progress.assigned.items() if held == newest])
+    return batch.decide(fleet.resource, Operation.UNDO, {"generation": newest}, f"Generation {newest}")

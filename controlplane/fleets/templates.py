@@ -1,0 +1,84 @@
+"""From a Fleet's template to one cluster's member."""
+
+from collections.abc import Mapping
+from functools import reduce
+
+from controlplane.clusters.references import ObjectRef, ObjectType
+from controlplane.documents.objects import group_of
+from controlplane.documents.values import Object, dig, merge_patch
+from controlplane.fleets import placeholders
+from controlplane.fleets.schema import FleetSpec
+from controlplane.kinds.registry import installed
+from controlplane.store.origins import is_sourced
+
+Labels = Mapping[str, str]
+
+
+class Unfit(Exception):
+    """The template gives this cluster no member."""
+
+
+class Template:
+    """One generation's."""
+
+    def __init__(self, fleet: str, spec: FleetSpec) -> None:
+        self._fleet = fleet
+        self._spec = spec
+        self._matchers = [override.cluster_selector.matcher() for override in spec.overrides]
+        self._patched: dict[tuple[int, ...], Object] = {}
+
+    def overrides_for(self, labels: Labels) -> tuple[int, ...]:
+        return tuple(index for index, holds in enumerate(self._matchers) if holds(labels))
+
+    def patched(self, overrides: tuple[int, ...]) -> Object:
+        """With its name and namespace, and its placeholders still in it. It is shared, so change none of it."""
+        if overrides not in self._patched:
+            whole = reduce(merge_patch, (self._spec.overrides[index].patch for index in overrides), self._spec.template)
+            provider = installed().get(group_of(whole), str(whole.get("kind")))
+            namespace = dig(whole, "metadata", "namespace") or "default"
+            names = {
+                "name": dig(whole, "metadata", "name") or self._fleet,
+                "namespace": namespace if provider and provider.parent.namespaced else None,
+            }
+            self._patched[overrides] = merge_patch(whole, {"metadata": names})
+        return self._patched[overrides]
+
+    def member(self, cluster: str, labels: Labels) -> Object:
+        """With its source as it is written. Raises Unfit."""
+        try:
+            return placeholders.filled(self.patched(self.overrides_for(labels)), cluster, labels)
+        except placeholders.MissingLabel as missing:
+            raise Unfit(str(missing)) from None
+
+
+def ref_of(member: Object, cluster: str) -> ObjectRef:
+    metadata = member["metadata"]
+    return ObjectRef(
+        ObjectType(member["apiVersion"], member["kind"]), metadata.get("namespace", ""), metadata["name"], cluster
+    )
+
+
+def source_of(member: Object) -> Object | None:
+    provider = installed().get(group_of(member), str(member.get("kind")))
+    source: Object | None = dig(member, "spec", "source")
+    return source if provider and is_sourced(provider.parent, member.get("spec")) else None
+
+
+def addresses_in(source: Object) -> dict[tuple[str, str], str]:
+    """For each field that can move, the key of its pin."""
+    git, chart, found = source.get("git"), source.get("chart"), {}
+    if git:
+        found["git", "ref"] = f"{git['url']} {git.get('ref') or 'HEAD'}"
+    if chart:
+        found["chart", "version"] = f"{chart['repository']} {chart['name']} {chart.get('version') or '*'}"
+    return found
+
+
+def pinned(member: Object, pins: Mapping[str, str]) -> Object:
+    """With the very commit and chart version that this generation resolved. Raises Unfit."""
+    for (section, field), address in addresses_in(source_of(member) or {}).items():
+        if address not in pins:
+            raise Unfit(f"its source ({address}) was not resolved for this generation")
+        patched: Object = merge_patch(member, {"spec": {"source": {section: {field: pins[address]}}}})
+        member = patched
+    return member
