@@ -13,8 +13,9 @@ from controlplane.documents.values import Object
 
 _CLUSTERS = "SELECT name, labels::text, health, health_message, paused FROM clusters_cluster WHERE name <> %(fleet)s"
 _MEMBERS = """
-    SELECT uid::text, cluster.name, "group" || '/' || version, kind, namespace, member.name, status -> 'conditions' -> 0,
-        generation, revision, state, deleted_at IS NOT NULL, origin -> 'obstacle' ->> 'reason'
+    SELECT uid::text, cluster.name, "group" || '/' || version, kind, namespace, member.name,
+        status -> 'conditions' -> 0, generation, revision, state, deleted_at IS NOT NULL,
+        origin -> 'obstacle' ->> 'reason'
     FROM store_resource AS member JOIN clusters_cluster AS cluster ON cluster.id = cluster_id WHERE owner_id = %(owner)s
 """
 _WORKLOADS = """
