@@ -34,7 +34,7 @@ def answer_for(saved: Saved) -> Response:
 
 class Collection(View):
     read_parameters = (
-        *("labelSelector", "fieldSelector", "limit", "continue", "includeObject"),
+        *("labelSelector", "fieldSelector", "state", "limit", "continue", "includeObject"),
         *("watch", "resourceVersion", "resourceVersionMatch", "allowWatchBookmarks", "sendInitialEvents"),
     )
     bodies = {"post": "resource"}
@@ -42,7 +42,9 @@ class Collection(View):
     def get(self, request: Request, **route: str) -> HttpResponseBase:
         """List or watch."""
         kind, clusters = self.kind(), self.clusters()
-        selection = Selection(self.parameter("labelSelector"), self.parameter("fieldSelector"))
+        selection = Selection(
+            self.parameter("labelSelector"), self.parameter("fieldSelector"), states=self.parameter("state")
+        )
         presentation = Presentation(self, kind)
         rows = Resource.objects.filter(
             self.author.access.resources(), selection.as_filter(), group=kind.group, kind=kind.name

@@ -129,7 +129,9 @@ class WatchStream:
             return None
         if change.version <= self._ahead.get(change.resource_uid, 0):
             return None
-        was = change.type != "ADDED" and self._selection.holds(row["former_labels"], row)
+        # Entries from before an upgrade have no former state.
+        former = row | {"state": row.get("former_state", row["state"])}
+        was = change.type != "ADDED" and self._selection.holds(row["former_labels"], former)
         is_now = change.type != "DELETED" and self._selection.holds(row["labels"], row)
         if not (was or is_now):
             return None

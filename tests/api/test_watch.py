@@ -79,6 +79,21 @@ def test_concurrent_writers_reach_every_watcher_whole_and_in_order(harness, api)
     )
 
 
+@pytest.mark.parametrize("query", ["state=Paused,Stalled", "fieldSelector=status.state=Paused"])
+def test_lists_and_watches_select_by_state(harness, api, query):
+    harness.apply(broker("b"))
+    start, resource = version_of(api), harness.apply(broker("a"))
+    harness.act("pause", resource, "looking")
+    for asked, names in ((query, ["a"]), ("fieldSelector=status.state!=Paused", ["b"])):
+        assert [one["metadata"]["name"] for one in api("GET", f"{BROKERS}?{asked}").json()["items"]] == names
+    harness.act("pause", resource, "still looking")
+    harness.act("resume", resource)
+    events = outline(watched(api, f"resourceVersion={start}&{query}"))
+    assert events == [("ADDED", "a"), ("MODIFIED", "a"), ("DELETED", "a")]
+    refused = api("GET", f"{BROKERS}?{query.replace('Paused', 'paused')}")
+    assert (refused.status_code, "'paused' is no state; they are Ready" in refused.text) == (400, True)
+
+
 def test_a_selection_is_entered_and_left(harness, api):
     start, resource = version_of(api), harness.apply(broker("a"))
     for labels in ({"x": "1"}, {"y": "1"}, {"x": None}, {"x": "1"}):
