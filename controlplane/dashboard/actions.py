@@ -173,7 +173,7 @@ def delete_many(request: HttpRequest) -> HttpResponse:
 
 def restore(request: HttpRequest, uid: UUID) -> HttpResponse:
     last = last_revision_or_404(request, uid)
-    cluster = access_of(request).cluster(last.cluster)
+    cluster = access_of(request).place(last.cluster)
     if cluster is None or not last.group:
         raise NotFound(f"{last.subject} is not a resource of a registered cluster.")
     target = Target(cluster, last.group, last.kind, last.namespace, last.name)

@@ -12,7 +12,7 @@ from django.shortcuts import redirect
 
 from controlplane.accounts.access import Scope
 from controlplane.accounts.models import Role
-from controlplane.clusters.models import Cluster
+from controlplane.clusters.models import FLEET, Cluster
 from controlplane.dashboard.applications import UrlForm, chart_defaults, name_for
 from controlplane.dashboard.pages import access_of, author_of, page, resource_or_404, revisions_of
 from controlplane.dashboard.resource_forms import FieldsForm, YamlForm
@@ -45,8 +45,12 @@ class SavingForm(forms.Form):
 
 
 def _scopes_for(request: HttpRequest, provider: AnyProvider) -> list[Scope]:
-    scopes = access_of(request).scopes
-    return [s for s in scopes if s.includes(Scope(Role.EDIT, s.cluster, s.namespace, provider.parent.name))]
+    scopes, kind = access_of(request).scopes, provider.parent
+    return [
+        s
+        for s in scopes
+        if s.includes(Scope(Role.EDIT, FLEET if kind.clusterless else s.cluster, s.namespace, kind.name))
+    ]
 
 
 def add(request: HttpRequest) -> HttpResponse:
@@ -88,7 +92,7 @@ class _Editor:
         self._saving = SavingForm(
             self._data, initial={"revision": resource.revision if resource else 0}, label_suffix=""
         )
-        if resource:
+        if resource or provider.parent.clusterless:
             del self._saving.fields["cluster"]
         else:
             self._saving.fields["cluster"].queryset = access_of(request).clusters()  # type: ignore[attr-defined]
@@ -193,7 +197,7 @@ class _Editor:
         return True
 
     def _new_target(self, document: Object) -> Target:
-        return Target.named_by(document, self._saving.cleaned_data["cluster"])
+        return Target.named_by(document, self._saving.cleaned_data.get("cluster") or Cluster.fleet())
 
     def _write(self, batch: Changes, document: Object) -> Saved:
         if self._resource is None:

@@ -8,6 +8,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from controlplane.apply import drift
+from controlplane.clusters.models import FLEET
 from controlplane.documents.writing import to_yaml
 from controlplane.history import entries
 from controlplane.store.representation import summary
@@ -34,6 +35,12 @@ def tone(word: str) -> str:
 @register.filter
 def badge(word: str) -> SafeString:
     return format_html('<span class="cp-badge cp-{}">{}</span>', tone(word), word)
+
+
+@register.filter
+def cluster_name(place: object) -> str:
+    """Nothing for what belongs to no cluster."""
+    return "" if str(place) == FLEET else str(place)
 
 
 @register.filter
