@@ -153,6 +153,10 @@ def test_a_rollback_to_other_settings_does_not_miss_a_fix_that_was_pushed_while_
         ({"deploy/settings.yaml": "kind: [\n"}, "deploy/settings.yaml"),
         ({"deploy/settings.yaml": "# nothing\n"}, "allowEmpty"),
         ({"deploy/more.yaml": manifests(config_map("far", {"namespace": "kube-system"}))}, "deploy/more.yaml"),
+        (
+            {"deploy/more.yaml": manifests(*(config_map(name, {"namespace": "kube-system"}) for name in "abc"))},
+            "line 1), and 2 more",
+        ),
         ({"deploy": None, "README.md": "gone"}, "deploy"),
     ],
 )

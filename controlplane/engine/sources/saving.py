@@ -1,5 +1,6 @@
 """Stores what looks found. One that began before the resource's origin last changed stores nothing."""
 
+import re
 import traceback
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,8 +26,6 @@ from controlplane.store.writes import Changes, Saved, changes
 
 log = structlog.get_logger(__name__)
 
-MOST_CAUSES = 3
-
 
 def save(look: Look, rendering: Rendering) -> bool:
     """Objects that differ make a revision. False if the look is out of date."""
@@ -51,9 +50,11 @@ def into(batch: Changes, resource: Resource, look: Look, rendering: Rendering) -
     try:
         return batch.render(resource, objects, provenance, message or f"Rendered {origin.shown.revision}")
     except Invalid as invalid:
-        causes = placed_in(documents, invalid.causes[:MOST_CAUSES])
-        words = (f"{cause.field.partition('].')[2] or cause.field}: {cause.message}" for cause in causes)
-        raise SourceError(Reason.RENDER_FAILED, "; ".join(words)) from None
+        # A chart's faults are mostly one fault in many objects, whose numbers in `spec.objects` tell nobody anything.
+        first, *others = placed_in(documents, invalid.causes)
+        field = re.sub(r"^spec\.objects\[\d+]\.?", "", first.field)
+        words = f"{field}: {first.message}" if field else first.message
+        raise SourceError(Reason.RENDER_FAILED, f"{words}, and {len(others)} more" if others else words) from None
     except Refusal as refusal:
         raise SourceError(Reason.NOT_ALLOWED, str(refusal)) from None
 
