@@ -15,6 +15,8 @@ from controlplane.store.representation import summary
 
 register = template.Library()
 
+SHORT_DIFF_FIELDS, SHORT_DIFF_CHARACTERS = 5, 1500
+
 _TONES = {
     "good": "Ready Current Reachable Done True create Deleted Succeeded",
     "busy": "Reconciling InProgress Waiting Running change adopt",
@@ -74,6 +76,12 @@ def in_stage(changes: list[Any], stage: dict[str, Any]) -> list[Any]:
         if change["stage"] == stage["name"]
         and (change["action"], change.get("unchecked"), change["kind"], change["name"]) not in told
     ]
+
+
+@register.filter
+def is_short(diff: list[Any]) -> bool:
+    """A field can be a whole object, as in a source's first render."""
+    return len(diff) <= SHORT_DIFF_FIELDS and len(str(diff)) <= SHORT_DIFF_CHARACTERS
 
 
 @register.filter
