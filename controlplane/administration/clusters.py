@@ -19,7 +19,7 @@ from controlplane.documents.values import Object, timestamp
 from controlplane.kinds.schema import DnsLabel, Labels, Model
 from controlplane.kinds.signals import FieldError
 from controlplane.monitoring import cluster_probes
-from controlplane.queue import marking
+from controlplane.queue import marking, subscriptions
 from controlplane.queue.marking import Trigger
 from controlplane.store.errors import AlreadyExists, BadRequest, Conflict, Invalid
 from controlplane.store.models import Operation, Revision
@@ -175,6 +175,8 @@ def register(
             cluster.set_endpoint(endpoint)
         cluster.labels = cluster.labels if labels is None else labels
         cluster.save()
+        if is_changed:
+            subscriptions.mark_pinning()
         cluster_probes.record(cluster, reading)
         cluster.refresh_from_db()
         if is_changed:

@@ -11,6 +11,7 @@ from controlplane.store import authorisation
 from controlplane.store.admission import parent_of
 from controlplane.store.errors import Conflict, Forbidden, NotFound
 from controlplane.store.models import Operation, Resource, Revision, State
+from controlplane.store.origins import SOURCE_READY
 from controlplane.store.revisions import Author
 from controlplane.store.targets import Target
 from controlplane.store.writes import Changes
@@ -84,7 +85,8 @@ def retry(batch: Changes, target: Target) -> Resource:
     fleet = Fleet(batch.lock(target))
     fleet.require_rights(batch.author)
     failed = [member.ref for member in registry.members_of(fleet.resource.pk) if member.state == State.STALLED]
-    if not (failed or fleet.progress.refused or any(wave.phase in _STOPPED for wave in fleet.progress.waves.values())):
+    is_refused = fleet.progress.refused or fleet.resource.condition(SOURCE_READY).get("status") == "False"
+    if not (failed or is_refused or any(wave.phase in _STOPPED for wave in fleet.progress.waves.values())):
         raise Conflict(f"{fleet.resource} has nothing to retry.")
     clusters = Cluster.objects.in_bulk({ref.cluster for ref in failed}, field_name="name")
     for ref in sorted(failed, key=lambda ref: ref.key):

@@ -14,7 +14,7 @@ from controlplane.store.admission import parent_of
 from controlplane.store.models import Resource, Revision
 from controlplane.store.origins import Origin
 
-_Content = tuple[Template, Mapping[str, str]]
+_Content = tuple[Template, Origin | None]
 
 
 class Generations:
@@ -24,7 +24,7 @@ class Generations:
         is_resolved = row.generation == fleet.generation and (origin is None or origin.is_current)
         self.newest = fleet.generation if is_resolved else 0
         self._row = row
-        self._loaded: dict[int, _Content | None] = {self.newest: (Template(fleet.name, fleet.spec), _pins(origin))}
+        self._loaded: dict[int, _Content | None] = {self.newest: (Template(fleet.name, fleet.spec), origin)}
 
     def member(self, generation: int, cluster: str, labels: Labels) -> Object:
         """Raises Unfit."""
@@ -32,7 +32,7 @@ class Generations:
             self._loaded[generation] = self._load(generation)
         if (content := self._loaded[generation]) is None:
             raise Unfit(f"generation {generation} can no longer be read")
-        return pinned(content[0].member(cluster, labels), content[1])
+        return pinned(content[0].member(cluster, labels), _pins(content[1], cluster))
 
     def _load(self, generation: int) -> _Content | None:
         row = self._row
@@ -44,8 +44,8 @@ class Generations:
             spec = parent_of(Resource(**names, spec=revision.content["spec"]), row.provider).spec
         except (Stall, ValidationError):
             return None
-        return Template(row.name, spec), _pins(Origin.of(revision))
+        return Template(row.name, spec), Origin.of(revision)
 
 
-def _pins(origin: Origin | None) -> Mapping[str, str]:
-    return (origin and origin.pins) or {}
+def _pins(origin: Origin | None, cluster: str) -> Mapping[str, str]:
+    return origin.pins if origin and origin.pins and cluster not in (origin.barred or ()) else {}

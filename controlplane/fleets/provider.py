@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from controlplane.fleets import reporting, rules
+from controlplane.fleets import pins, reporting, rules
 from controlplane.fleets.passes import Fleet, FleetPass
 from controlplane.fleets.schema import GROUP, KIND, FleetSpec, FleetStatus
 from controlplane.kinds.declarations import Column, Kind, Owns
@@ -49,6 +49,7 @@ provider = Provider[FleetSpec, FleetStatus](
     # A pass applies only the members that are owed, so one that it leaves out is not thereby unwanted.
     owns=[Owns("*", "*", stored=True, pruned=False)],
     reaches=rules.reaches,
+    pins=pins.sources_of,
     releases=lambda fleet, live: fleet.once(FleetPass).reason_to_keep(live),
     steps=[
         Step(

@@ -8,6 +8,7 @@ from controlplane.documents.objects import group_of
 from controlplane.documents.values import Object, dig, merge_patch
 from controlplane.fleets import placeholders
 from controlplane.fleets.schema import FleetSpec
+from controlplane.kinds.followed import addresses_in
 from controlplane.kinds.registry import installed
 from controlplane.store.origins import is_sourced
 
@@ -64,21 +65,11 @@ def source_of(member: Object) -> Object | None:
     return source if provider and is_sourced(provider.parent, member.get("spec")) else None
 
 
-def addresses_in(source: Object) -> dict[tuple[str, str], str]:
-    """For each field that can move, the key of its pin."""
-    git, chart, found = source.get("git"), source.get("chart"), {}
-    if git:
-        found["git", "ref"] = f"{git['url']} {git.get('ref') or 'HEAD'}"
-    if chart:
-        found["chart", "version"] = f"{chart['repository']} {chart['name']} {chart.get('version') or '*'}"
-    return found
-
-
 def pinned(member: Object, pins: Mapping[str, str]) -> Object:
     """With the very commit and chart version that this generation resolved. Raises Unfit."""
     for (section, field), address in addresses_in(source_of(member) or {}).items():
         if address not in pins:
-            raise Unfit(f"its source ({address}) was not resolved for this generation")
+            raise Unfit(f"its source ({address}) was not resolved for this generation; see SourceReady")
         patched: Object = merge_patch(member, {"spec": {"source": {section: {field: pins[address]}}}})
         member = patched
     return member

@@ -70,6 +70,7 @@ class Provider(Generic[SpecT, StatusT]):
     declares: Callable[[Parent[SpecT]], Iterable[ObjectRef]] | None = None
     hooks: Callable[[Context[SpecT, StatusT]], Sequence[Apply]] | None = None
     reaches: Callable[[Parent[SpecT]], Iterable[ObjectRef]] | None = None
+    pins: Callable[[Parent[SpecT]], Sequence[tuple[ObjectRef, Object]] | None] | None = None
     max_prune: Callable[[Parent[SpecT]], int | str] | None = None
     acts_as: Callable[[Parent[SpecT]], str] | None = None
     relies_on: Sequence[str] = ()

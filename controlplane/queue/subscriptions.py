@@ -9,12 +9,15 @@ from uuid import UUID
 
 from django.db import transaction
 
+from controlplane.clusters.models import FLEET
 from controlplane.db import as_json, query
 from controlplane.documents.durations import seconds_in
-from controlplane.documents.values import Object, dig
+from controlplane.documents.values import Object
 from controlplane.queue import wakeups
 
 LEASE_SECONDS = 12
+# The interval of one that has no source to pin yet.
+IDLE_SECONDS = 60
 _UNTIL = f"now() + interval '{LEASE_SECONDS}s'"
 _DUE = "(lease IS NULL AND due_at <= now() OR lease_until < now())"
 _IN_ORDER = "resource_id IN (SELECT resource_id FROM store_subscription WHERE {} ORDER BY 1 FOR NO KEY UPDATE {})"
@@ -33,12 +36,12 @@ class Claim:
         return {"resource": self.resource, "token": self.token, "found": seen, "failed": failures, "delay": again_in}
 
 
-def record(sources: Mapping[UUID, Object | None]) -> None:
-    """Each resource's `spec.source`, which is looked at once the transaction commits."""
+def record(sources: Mapping[UUID, Sequence[Object] | None]) -> None:
+    """Each resource's `spec.source`, or those that it pins. They are looked at once the transaction commits."""
     if ended := [uid for uid, source in sources.items() if source is None]:
         locked = _IN_ORDER.format("resource_id = ANY(%(ids)s)", "")
         query(f"DELETE FROM store_subscription WHERE {locked}", {"ids": ended})
-    if rows := [_row(uid, source) for uid, source in sorted(sources.items()) if source]:
+    if rows := [_row(uid, source) for uid, source in sorted(sources.items()) if source is not None]:
         query(
             """INSERT INTO store_subscription (resource_id, address, urls, seconds, due_at, seen, failures)
                SELECT resource_id, address, urls, seconds, now(), '', 0
@@ -50,18 +53,35 @@ def record(sources: Mapping[UUID, Object | None]) -> None:
         transaction.on_commit(wakeups.wake_pollers)
 
 
-def _row(uid: UUID, source: Object) -> Object:
-    git, chart = source.get("git"), source.get("chart")
+def readdress(resource: UUID, sources: Sequence[Object]) -> None:
+    """For a look that found other sources to pin. It leaves the lease and the due time alone."""
+    query(
+        """UPDATE store_subscription SET (address, urls, seconds) = (%(address)s, %(urls)s::text[], %(seconds)s)
+           WHERE resource_id = %(resource_id)s""",
+        _row(resource, sources),
+    )
+
+
+def _row(uid: UUID, sources: Sequence[Object]) -> Object:
+    gits, charts = ([one[section] for one in sources if one.get(section)] for section in ("git", "chart"))
+    urls = [*(git["url"] for git in gits), *(f"{chart['repository'].rstrip('/')}/{chart['name']}" for chart in charts)]
     return {
         "resource_id": uid,
-        "address": f"{git['url']} {git['ref']}" if git else dig(chart, "repository"),
-        "urls": list(filter(None, [dig(git, "url"), chart and f"{chart['repository'].rstrip('/')}/{chart['name']}"])),
-        "seconds": seconds_in(source["interval"]),
+        "address": f"{gits[0]['url']} {gits[0]['ref']}" if gits else charts[0]["repository"] if charts else "",
+        "urls": list(dict.fromkeys(urls)),
+        "seconds": min((seconds_in(one["interval"]) for one in sources), default=IDLE_SECONDS),
     }
 
 
 def mark_due(resources: Collection[UUID]) -> None:
     _mark("resource_id = ANY(%(among)s)", list(resources))
+
+
+def mark_pinning() -> None:
+    """Which sources they pin depends on the clusters and their labels."""
+    pinning = """SELECT uid FROM store_resource JOIN clusters_cluster AS cluster ON cluster.id = cluster_id
+                 WHERE cluster.name = ANY(%(among)s) AND origin ? 'pins'"""
+    _mark(f"resource_id IN ({pinning})", [FLEET])
 
 
 def look_now(covers: Callable[[str], bool]) -> int:

@@ -18,11 +18,12 @@ from controlplane.documents.redaction import Redactor
 from controlplane.documents.values import Object, canonical, clone, dig, merge_patch
 from controlplane.kinds.context import Parent
 from controlplane.kinds.declarations import Needs
+from controlplane.kinds.followed import Followed
 from controlplane.kinds.registry import AnyProvider, installed
 from controlplane.kinds.schema import DnsLabel, DnsSubdomain, LabelKey, Labels, Model
 from controlplane.kinds.signals import FieldError, Stall
 from controlplane.store import annotations as steering
-from controlplane.store import origins
+from controlplane.store import origins, pins
 from controlplane.store.errors import Invalid, Refusal, Unavailable
 from controlplane.store.models import Resource
 from controlplane.store.origins import Origin
@@ -77,8 +78,12 @@ class Content:
     # The resources that it would write.
     reach: Sequence[ObjectRef] = ()
 
+    @property
+    def pinning(self) -> list[Any] | None:
+        return self.origin.pinning if self.origin else None
+
     def as_bytes(self) -> bytes:
-        return canonical([self.labels, self.annotations, self.finalizers, self.spec])
+        return canonical([self.labels, self.annotations, self.finalizers, self.spec, self.pinning])
 
 
 @dataclass(frozen=True)
@@ -122,7 +127,8 @@ def parent_of(resource: Resource, provider: AnyProvider, redactor: Redactor | No
 
 def admit(target: Target, document: Object, stored: Resource | None, provenance: Provenance | None = None) -> Content:
     """Raises Invalid with every bad field."""
-    if stored and stored.origin and provenance is None and dig(document, "spec", "objects") is None:
+    is_plain_edit = provenance is None and dig(document, "spec", "objects") is None
+    if stored and stored.origin and is_plain_edit and not target.provider.pins:
         # While the spec stays as it is, its rendered objects need no second look.
         bare = copy(stored)
         bare.spec = stored.spec | {"objects": []}
@@ -142,6 +148,7 @@ def _admit(target: Target, document: Object, stored: Resource | None, provenance
     sent_spec = {} if document.get("spec") is None else clone(document["spec"])
     if stored:
         sent_spec = _with_generated_fields(provider, sent_spec, stored.spec)
+    is_revived = provenance is not None
     if provenance is None:
         provenance = Provenance(Origin.of(stored) if stored else None)
         causes += _keep_rendered_objects(provider, sent_spec, stored)
@@ -168,6 +175,7 @@ def _admit(target: Target, document: Object, stored: Resource | None, provenance
         details = target.details | {"name": target.name[:253]}
         raise Invalid(f'{target.kind} "{details["name"]}"', causes, details)
 
+    sources = provider.pins(draft) if provider.pins else None
     reach = list(provider.reaches(draft)) if provider.reaches else []
     sealed: Object = {"metadata": {"annotations": draft.annotations}, "spec": draft.spec.to_document()}
     vault.close(sealed, provenance.secrets)
@@ -176,6 +184,10 @@ def _admit(target: Target, document: Object, stored: Resource | None, provenance
         # Its spec may not change any more, not even by sealing what was stored in the clear.
         sealed["spec"] = stored.spec
     origin = origins.after_edit(provider.parent, sealed["spec"], provenance.origin)
+    if sources is not None:
+        is_same = is_revived or (stored and canonical(sealed["spec"]) == canonical(stored.spec))
+        follows = pins.distinct(Followed.of(source) for _, source in sources)
+        origin = provenance.origin if is_same and provenance.origin else pins.after_edit(follows, provenance.origin)
     return Content(draft.labels, draft.annotations, finalizers, sealed["spec"], needs, origin, reach)
 
 

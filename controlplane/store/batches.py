@@ -52,7 +52,7 @@ class Batch:
         # Stored together when the batch finishes.
         self._revisions: list[Object] = []
         self._needs: dict[UUID, tuple[Resource, list[Needs]]] = {}
-        self._sources: dict[UUID, Object | None] = {}
+        self._sources: dict[UUID, list[Object] | None] = {}
         self._contained: set[tuple[int, str, str]] = set()
         self._abandoned: list[Resource] = []
 
@@ -116,10 +116,10 @@ class Batch:
         self, resource: Resource, content: Content, message: str, operation: Operation = Operation.UPDATE
     ) -> Saved:
         content = contents.without_expired_pause(Target.of(resource), resource, content)
-        if content.as_bytes() == contents.stored(resource).as_bytes():
+        if content.as_bytes() == (stored := contents.stored(resource)).as_bytes():
             return Saved(resource, "unchanged")
         before, former = _facts(resource), representation.content(resource)
-        has_new_spec = canonical(content.spec) != canonical(resource.spec)
+        has_new_spec = canonical(content.spec) != canonical(resource.spec) or content.pinning != stored.pinning
         if operation != Operation.RENDER and (has_new_spec or content.labels != resource.labels):
             delegation.refuse_hand_edit(self.author, resource)
         if has_new_spec:
@@ -157,7 +157,8 @@ class Batch:
 
     def _subscribe(self, resource: Resource) -> None:
         if resource.origin:
-            self._sources[resource.pk] = None if resource.deleted_at else resource.spec["source"]
+            sources = resource.origin["follows"] if "pins" in resource.origin else [resource.spec["source"]]
+            self._sources[resource.pk] = None if resource.deleted_at else sources
 
     def _record(
         self, resource: Resource, operation: Operation, message: str = "", former: Object | None = None

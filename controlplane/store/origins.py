@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from controlplane.documents.values import Object, dig
 from controlplane.kinds.declarations import Kind
+from controlplane.kinds.followed import Followed
 from controlplane.kinds.schema import Model
 from controlplane.kinds.source import SourceStatus
 from controlplane.store.installation import identity
@@ -25,6 +26,8 @@ class Hold(Model):
 
     inputs: Inputs | None = None
     commit: str = ""
+    # Or, by address, its pin. An empty one is for the next look to find.
+    pins: dict[str, str] | None = None
 
 
 class Obstacle(Model):
@@ -44,6 +47,10 @@ class Origin(Model):
     shown: SourceStatus = SourceStatus()
     # Of a Fleet: for each address that its members follow, the commit or chart version that they are given.
     pins: dict[str, str] | None = None
+    # The clusters whose own access does not give them those.
+    barred: list[str] | None = None
+    # What its members follow now. `inputs.reads` has the keys of what they followed when it was last resolved.
+    follows: list[Followed] | None = None
     hold: Hold | None = None
     obstacle: Obstacle | None = None
 
@@ -56,14 +63,23 @@ class Origin(Model):
         return self.rendered == self.wanted
 
     @property
+    def pinning(self) -> list[Any] | None:
+        """It is content, so a change of it is a generation."""
+        return None if self.pins is None else [self.pins, self.barred]
+
+    @property
     def condition(self) -> tuple[str, str, str]:
         """SourceReady's status, reason and message."""
         if self.obstacle:
             return "False" if self.obstacle.is_failure else "Unknown", self.obstacle.reason, self.obstacle.message
         if not self.is_current:
-            return "Unknown", "Rendering", "The source is being fetched and rendered."
+            work = "fetched and rendered" if self.pins is None else "resolved"
+            return "Unknown", "Rendering", f"The source is being {work}."
         if self.hold:
             return "True", "RolledBack", f"Rolled back to {self.shown.revision}, until the source next changes."
+        if self.pins is not None:
+            newest = f"The newest generation has {self.shown.revision}." if self.pins else "No member has a source."
+            return "True", "Resolved", newest
         return "True", "Rendered", f"The objects are those of {self.shown.revision}."
 
     def but(self, **fields: Any) -> Self:
@@ -115,7 +131,8 @@ def with_its_render(revision: Revision) -> Revision:
     elif first.erased_at:
         return first
     else:
-        revision.content["spec"]["objects"] = first.content["spec"]["objects"]
+        if origin.pins is None:
+            revision.content["spec"]["objects"] = first.content["spec"]["objects"]
         revision.origin = then.but(wanted=origin.wanted).to_document()
     return revision
 
@@ -124,6 +141,10 @@ def after_rollback(resource: Resource, revision: Revision) -> Origin | None:
     now, then = Origin.of(resource), Origin.of(revision)
     if then is None or not then.is_current:
         return then
+    if then.pins is not None:
+        newest = ((now.pins or {}) | ((now.hold and now.hold.pins) or {})) if now else {}
+        held = {address: newest.get(address, "") for address, pin in then.pins.items() if newest.get(address) != pin}
+        return then.but(hold=Hold(pins=held) if held else None)
     if now and now.rendered == then.wanted:
         return then.but(hold=now.hold or Hold(inputs=now.inputs))
     is_same_branch = all(

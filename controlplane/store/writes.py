@@ -123,6 +123,10 @@ class Changes(Batch):
         sealing.remember(resource, provenance.secrets or ())
         return self._save(resource, content, message, Operation.RENDER)
 
+    def pin(self, resource: Resource, origin: Origin, message: str) -> Saved:
+        """Save what the sources of a locked resource's children point to."""
+        return self._save(resource, replace(contents.stored(resource), origin=origin), message, Operation.RENDER)
+
     def pause(self, target: Target, reason: str = "", until: str | None = None) -> Saved:
         resource = self.lock(target)
         reason = sealing.secrets_of(resource).hide(reason) or f"Paused by {self.author.name}"
@@ -170,6 +174,7 @@ class Changes(Batch):
         """A revision that changes no content of a locked resource, for its next pass to act on."""
         if vouches:
             delegation.vouch(self.author, resource)
+            self._subscribe(resource)
         self._record(resource, operation, subject)
         self._revisions[-1]["details"] = details
         rows.update([resource], "revision", "authority")

@@ -21,7 +21,7 @@ from controlplane.engine.reconcile.change_sets import subject_of
 from controlplane.engine.reconcile.foresight import Foresight
 from controlplane.engine.reconcile.results import Result
 from controlplane.engine.reconcile.subjects import Subject, open_subject
-from controlplane.engine.sources.previews import Previews
+from controlplane.engine.sources.previews import Previews, at_ref
 from controlplane.engine.writers import DryRunWriter
 from controlplane.kinds.context import Parent
 from controlplane.kinds.signals import Stall
@@ -69,10 +69,7 @@ def plan_stored(author: Author, target: Target, ref: str = "") -> list[Object]:
         resource = batch.lock(target)
         if not ref:
             return [Saved(resource, "unchanged")]
-        if not resource.origin:
-            raise BadRequest(f"{resource} has no source, so there is no ref to plan.")
-        source = {"git": {"ref": ref}} if "git" in resource.spec["source"] else {"chart": {"version": ref}}
-        return [batch.patch(target, {"spec": {"source": source}})]
+        return [batch.patch(target, at_ref(resource, ref))]
 
     return plan(author, change, looks_again=bool(ref))
 

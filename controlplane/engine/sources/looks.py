@@ -19,6 +19,7 @@ from controlplane.kinds.source import LONGEST_RELEASE_NAME, Source, SourceStatus
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching.charts import Chart
 from controlplane.sources.fetching.fetcher import Fetcher
+from controlplane.sources.fetching.snapshots import Snapshot
 from controlplane.sources.rendering.render import render
 from controlplane.sources.rendering.request import Rendered, Request
 from controlplane.store.admission import parent_of
@@ -57,26 +58,50 @@ def _secret_data_in(rendered: Rendered) -> Iterator[Any]:
         yield from (holder[str(path[-1])] for path, holder in slots_at(manifest, secrets_within(manifest)))
 
 
-class Look:
+class BaseLook:
     """The resource's spec need not hold its objects. What waits on the network holds no database connection."""
 
-    def __init__(self, resource: Resource, fetcher: Fetcher) -> None:
+    def __init__(self, resource: Resource) -> None:
         origin = Origin.of(resource)
         assert origin
         self.resource = resource
         # As the look found it, and as it has stored it since.
         self.origin = self.stored = origin
-        self.source = Source.from_document(resource.spec["source"])
         self.redactor = Redactor()
         self.impersonates = True
-        self._fetcher = fetcher
-        self._namespace: str = resource.namespace or resource.spec.get("namespace") or "default"
-        self._references = References(self._client_if_up, self._namespace)
 
     @cached_property
     def parent(self) -> Parent[Any]:
         assert self.resource.provider
         return parent_of(self.resource, self.resource.provider, self.redactor)
+
+    @property
+    def also_asks(self) -> tuple[object, ...]:
+        """Beside the address that all looks of a poll share."""
+        return ()
+
+    def in_context(self, error: SourceError) -> str:
+        return str(error)
+
+    def _shown_commit(self, snapshot: Snapshot) -> SourceStatus:
+        hide = secrets_of(self.resource, self.redactor).message
+        author, subject = (hide(text)[:LONGEST_SUBJECT] for text in (snapshot.author, snapshot.subject))
+        release_connection()
+        return SourceStatus(revision=snapshot.commit, author=author, subject=subject)
+
+
+class Look(BaseLook):
+    def __init__(self, resource: Resource, fetcher: Fetcher) -> None:
+        super().__init__(resource)
+        self.source = Source.from_document(resource.spec["source"])
+        self._fetcher = fetcher
+        self._namespace: str = resource.namespace or resource.spec.get("namespace") or "default"
+        self._references = References(self._client_if_up, self._namespace)
+
+    @property
+    def also_asks(self) -> tuple[object, ...]:
+        chart = self.source.chart if self.source.git else None
+        return (*([self.resource.cluster_id] if self.reads_cluster else []), *([chart.repository] if chart else []))
 
     @property
     def reads_cluster(self) -> bool:
@@ -166,15 +191,9 @@ class Look:
 
     def _origin_with(self, inputs: Inputs) -> Origin:
         git, commit, chart = self.source.git, self.found.commit, self.found.chart
-        shown = (
-            SourceStatus(revision=chart.version, digest=chart.digest or None)
-            if chart
-            else SourceStatus(revision=commit)
-        )
-        if git:
-            snapshot, hide = self._fetcher.snapshot(git.url, commit), secrets_of(self.resource, self.redactor).message
-            shown.author, shown.subject = (hide(text)[:LONGEST_SUBJECT] for text in (snapshot.author, snapshot.subject))
-            release_connection()
+        shown = self._shown_commit(self._fetcher.snapshot(git.url, commit)) if git else SourceStatus()
+        if chart:
+            shown.revision, shown.digest = chart.version, chart.digest or None
         fields = {"rendered": self.origin.wanted, "inputs": inputs, "commit": commit, "shown": shown}
         return self.origin.but(**fields, hold=None, obstacle=None)
 

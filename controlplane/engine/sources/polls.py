@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from typing import TypeVar
 from uuid import UUID
 
 import orjson
@@ -16,12 +16,12 @@ from controlplane.documents.wording import listing
 from controlplane.engine.jobs import run_job
 from controlplane.engine.reconcile import dependencies
 from controlplane.engine.sources import room, saving
-from controlplane.engine.sources.looks import Look
+from controlplane.engine.sources.looks import BaseLook, Look
+from controlplane.engine.sources.pins import PinLook
+from controlplane.engine.sources.starting import AnyLook, fetchers_among, look_at
 from controlplane.queue import subscriptions
 from controlplane.queue.subscriptions import Claim
-from controlplane.repositories.access import access_among
 from controlplane.repositories.models import Repository
-from controlplane.sources.fetching.fetcher import Fetcher
 from controlplane.sources.programs import locating
 from controlplane.store.models import Resource
 from controlplane.store.origins import AWAITING, Obstacle, Origin
@@ -31,13 +31,14 @@ FIRST_RETRY_SECONDS = 2
 # The same input would fail again, unless the template looked at something in the cluster.
 POLLS_BETWEEN_RETRIES = 10
 _NOT_NEEDED = ("spec", "memory", "last_pass")
+LookT = TypeVar("LookT", bound=BaseLook)
 
 
 @dataclass(frozen=True)
 class _Finding:
     """Of a look that stores no objects."""
 
-    look: Look
+    look: BaseLook
     claim: Claim
     origin: Origin
     ending: Object
@@ -54,34 +55,30 @@ def poll(address: str, token: UUID) -> bool:
         }
         reads = {
             others: pools.enter_context(ThreadPoolExecutor(READS_AT_ONCE, "read"))
-            for others in {_also_asked_by(look) for look, _ in looks}
+            for others in {look.also_asks for look, _ in looks}
             if others
         }
 
-        def examine(some: Sequence[tuple[Look, Claim]]) -> None:
-            findings = []
+        def examine(some: Sequence[tuple[AnyLook, Claim]]) -> None:
+            findings: list[_Finding] = []
             for look, claim in some:
-                if finding := _guarded(_examine, look, claim):
+                if isinstance(look, PinLook):
+                    findings += filter(None, [_guarded(_pin, look, claim)])
+                elif finding := _guarded(_examine, look, claim):
                     findings.append(finding)
                 else:
                     renders[look.resource.cluster_id].submit(run_job, _render_and_finish, look, claim)
             _finish(findings)
 
         for pair in looks:
-            if others := _also_asked_by(pair[0]):
+            if others := pair[0].also_asks:
                 reads[others].submit(run_job, examine, [pair])
-        examine([pair for pair in looks if not _also_asked_by(pair[0])])
+        examine([pair for pair in looks if not pair[0].also_asks])
         db.release_connection()
     return bool(looks)
 
 
-def _also_asked_by(look: Look) -> tuple[object, ...]:
-    """Beside the address that all looks of a poll share."""
-    chart = look.source.chart if look.source.git else None
-    return (*([look.resource.cluster_id] if look.reads_cluster else []), *([chart.repository] if chart else []))
-
-
-def _load(claims: Sequence[Claim]) -> list[tuple[Look, Claim]]:
+def _load(claims: Sequence[Claim]) -> list[tuple[AnyLook, Claim]]:
     """Without their objects, so that an idle poll costs the same for any size."""
     if not claims:
         return []
@@ -93,15 +90,11 @@ def _load(claims: Sequence[Claim]) -> list[tuple[Look, Claim]]:
         )
         clusters = Cluster.with_fleet.in_bulk({resource.cluster_id for resource in resources})
         repositories = list(Repository.objects.all())
-    fetcher, looks = Fetcher(access_among([], bool)), []
-
-    @cache
-    def fetcher_for(cluster: str, namespace: str) -> Fetcher:
-        return fetcher.with_access(access_among(repositories, lambda one: one.admits(cluster, namespace)))
+    fetcher_for, looks = fetchers_among(repositories), []
 
     for resource in (resource for resource in resources if resource.provider):
         resource.cluster, resource.spec = clusters[resource.cluster_id], orjson.loads(specs[resource.pk])
-        look = Look(resource, fetcher_for(resource.cluster.name, resource.namespace))
+        look = look_at(resource, fetcher_for)
         looks.append((look, by_resource.pop(resource.pk)))
     if by_resource:
         subscriptions.finish([claim.ending("") for claim in by_resource.values()])
@@ -117,6 +110,20 @@ def _examine(look: Look, claim: Claim) -> _Finding | None:
     if origin := look.without_rendering():
         return _Finding(look, claim, origin, claim.ending(look.seen))
     return _waiting(look, claim) if look.is_chart else None
+
+
+def _pin(look: PinLook, claim: Claim) -> _Finding | None:
+    """None if it has stored other pins."""
+    origin = look.resolve()
+    ending = _retry(claim) if origin.obstacle else claim.ending("")
+    if origin.pinning == look.origin.pinning:
+        return _Finding(look, claim, origin, ending)
+    subscriptions.finish([ending if saving.save_pins(look, origin) else claim.ending("", again_in=0)])
+    return None
+
+
+def _retry(claim: Claim) -> Object:
+    return claim.ending("", claim.failures + 1, FIRST_RETRY_SECONDS * 2 ** min(claim.failures, 20))
 
 
 def _awaited(origin: Origin, needed: dependencies.Needed) -> list[str]:
@@ -151,7 +158,7 @@ def _render_and_finish(look: Look, claim: Claim) -> None:
         _finish([finding])
 
 
-def _guarded(work: Callable[[Look, Claim], _Finding | None], look: Look, claim: Claim) -> _Finding | None:
+def _guarded(work: Callable[[LookT, Claim], _Finding | None], look: LookT, claim: Claim) -> _Finding | None:
     def tell(progress: str) -> None:
         obstacle = Obstacle(reason="Installing", message=progress, is_failure=False)
         saving.note([(look, look.origin.but(obstacle=obstacle))])
@@ -162,12 +169,10 @@ def _guarded(work: Callable[[Look, Claim], _Finding | None], look: Look, claim: 
         return work(look, claim)
     except Exception as error:
         failure = saving.as_failure(look, error)
-    origin, failures = look.origin.but(obstacle=saving.obstacle_for(look, failure)), claim.failures + 1
-    if failure.may_pass or not look.has_found:
-        return _Finding(
-            look, claim, origin, claim.ending("", failures, FIRST_RETRY_SECONDS * 2 ** min(claim.failures, 20))
-        )
-    return _Finding(look, claim, origin, claim.ending(look.seen, failures))
+    origin = look.origin.but(obstacle=saving.obstacle_for(look, failure))
+    if isinstance(look, Look) and look.has_found and not failure.may_pass:
+        return _Finding(look, claim, origin, claim.ending(look.seen, claim.failures + 1))
+    return _Finding(look, claim, origin, _retry(claim))
 
 
 def _finish(findings: Sequence[_Finding]) -> None:

@@ -5,11 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from controlplane.db import release_connection
+from controlplane.documents.values import Object, dig
 from controlplane.engine.sources import room, saving
 from controlplane.engine.sources.looks import Look, Rendering
-from controlplane.repositories.access import access_for
+from controlplane.engine.sources.pins import PinLook
+from controlplane.engine.sources.starting import AnyLook, FetcherFor, fetchers_among, look_at
+from controlplane.repositories.models import Repository
 from controlplane.sources.errors import SourceError
-from controlplane.sources.fetching.fetcher import Fetcher
+from controlplane.store.errors import BadRequest
 from controlplane.store.models import Resource
 from controlplane.store.origins import Origin
 from controlplane.store.targets import Target
@@ -23,13 +26,30 @@ def _key(resource: Resource) -> _Key:
     return Target.of(resource), resource.origin["wanted"] if resource.origin else ""
 
 
+def at_ref(resource: Resource, ref: str) -> Object:
+    """The merge patch that gives its source, or that of its template, another ref or chart version."""
+    is_pinning = "pins" in (resource.origin or {})
+    source = dig(resource.spec, *(("template", "spec") if is_pinning else ()), "source")
+    if not (resource.origin and source):
+        raise BadRequest(f"{resource} has no source, so there is no ref to plan.")
+    patch: Object = {"spec": {"source": {"git": {"ref": ref}} if "git" in source else {"chart": {"version": ref}}}}
+    return {"spec": {"template": patch}} if is_pinning else patch
+
+
+def _saved(batch: Changes, resource: Resource, look: AnyLook, found: Rendering | Origin) -> Saved:
+    if isinstance(look, Look) and isinstance(found, Rendering):
+        return saving.into(batch, resource, look, found)
+    is_pinned = isinstance(look, PinLook)
+    return batch.pin(resource, found, "") if is_pinned and isinstance(found, Origin) else Saved(resource, "unchanged")
+
+
 class Previews:
     def __init__(self, looks_again: bool) -> None:
         """With `looks_again`, a source that was not edited is asked too."""
         self._looks_again = looks_again
-        self._fetcher: Fetcher | None = None
-        self._missing: dict[_Key, tuple[Look, bool]] = {}
-        self._found: dict[_Key, tuple[Look, Rendering | Origin]] = {}
+        self._fetcher_for: FetcherFor | None = None
+        self._missing: dict[_Key, tuple[AnyLook, bool]] = {}
+        self._found: dict[_Key, tuple[AnyLook, Rendering | Origin]] = {}
         self._failures: dict[_Key, str] = {}
 
     def are_missing_for(self, saved: Sequence[Saved]) -> bool:
@@ -37,15 +57,14 @@ class Previews:
             resource, origin, key = one.resource, Origin.of(one.resource), _key(one.resource)
             is_needed = origin and not resource.deleted_at and (self._looks_again or not origin.is_current)
             if is_needed and key not in self._found and key not in self._failures:
-                access = access_for(resource.cluster.name, resource.namespace)
-                self._fetcher = self._fetcher.with_access(access) if self._fetcher else Fetcher(access)
-                look = Look(resource, self._fetcher)
+                self._fetcher_for = self._fetcher_for or fetchers_among(list(Repository.objects.all()))
+                look = look_at(resource, self._fetcher_for)
                 # Opened now, since its sealed values are about to be rolled back.
-                _ = look.parent
+                _ = look.children if isinstance(look, PinLook) else look.parent
                 self._missing[key] = look, one.result == "created"
         return bool(self._missing)
 
-    def render(self, impersonates: Callable[[Look, bool], bool]) -> None:
+    def render(self, impersonates: Callable[[AnyLook, bool], bool]) -> None:
         """The function is given each look, and whether its resource is new."""
         for look, is_new in self._missing.values():
             look.impersonates = impersonates(look, is_new)
@@ -54,10 +73,14 @@ class Previews:
             list(pool.map(self._render, [look for look, _ in self._missing.values()]))
         self._missing.clear()
 
-    def _render(self, look: Look) -> None:
+    def _render(self, look: AnyLook) -> None:
         look.origin = look.origin.but(hold=None)
         try:
-            if (found := look.without_rendering()) is None:
+            if isinstance(look, PinLook):
+                self._found[_key(look.resource)] = look, (origin := look.resolve())
+                if origin.obstacle and all(child.error for child in look.children):
+                    self._failures[_key(look.resource)] = origin.obstacle.message
+            elif (found := look.without_rendering()) is None:
                 with room.place():
                     self._found[_key(look.resource)] = look, look.render()
             else:
@@ -73,7 +96,7 @@ class Previews:
             return saved
         look, found = self._found[key]
         try:
-            if isinstance(found, Rendering) and saving.into(batch, resource, look, found).result != "unchanged":
+            if _saved(batch, resource, look, found).result != "unchanged":
                 return replace(saved, result="configured") if saved.result == "unchanged" else saved
         except SourceError as error:
             self._failures[key] = saving.obstacle_for(look, error).message

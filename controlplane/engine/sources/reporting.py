@@ -23,7 +23,7 @@ def in_view_of_source(resource: Resource, report: Report) -> Report:
     return replace(
         report,
         result=report.result if resource.deleted_at else _result(report.result, origin),
-        status=_without_source(report) | ({"source": shown} if origin.rendered else {}),
+        status=_without_source(report) | ({"source": shown} if origin.rendered and origin.pins != {} else {}),
         change_set=replace(report.change_set, entries=entries),
     )
 

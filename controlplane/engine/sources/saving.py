@@ -10,8 +10,8 @@ from django.db import InterfaceError, OperationalError, transaction
 
 from controlplane import db
 from controlplane.accounts.access import SUPERUSER
-from controlplane.engine.sources.looks import Look, Rendering
-from controlplane.queue import marking
+from controlplane.engine.sources.looks import BaseLook, Look, Rendering
+from controlplane.queue import marking, subscriptions
 from controlplane.queue.marking import Trigger
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.store import rows, sealing
@@ -44,8 +44,7 @@ def into(batch: Changes, resource: Resource, look: Look, rendering: Rendering) -
     documents, origin = rendering.rendered.documents, rendering.origin
     if not (documents or resource.spec.get("allowEmpty")):
         raise SourceError(Reason.RENDER_FAILED, "The source gives no objects. If that is meant, set spec.allowEmpty.")
-    is_new_commit = origin.commit != look.origin.commit
-    message = f"{origin.shown.subject} ({origin.commit[:12]})" if is_new_commit and origin.commit else ""
+    message = _message(look, origin)
     objects, provenance = [one.content for one in documents], Provenance(origin, rendering.rendered.secrets)
     try:
         return batch.render(resource, objects, provenance, message or f"Rendered {origin.shown.revision}")
@@ -59,14 +58,40 @@ def into(batch: Changes, resource: Resource, look: Look, rendering: Rendering) -
         raise SourceError(Reason.NOT_ALLOWED, str(refusal)) from None
 
 
-def _author(look: Look, origin: Origin) -> Author:
+def save_pins(look: BaseLook, origin: Origin) -> bool:
+    """For pins that differ, which make a revision. False if the look is out of date."""
+    with changes(_author(look, origin)) as batch:
+        resource = rows.lock_named(Target.of(look.resource))
+        if not (resource and _is_as_found(resource, look)):
+            return False
+        batch.pin(resource, origin, _message(look, origin) or f"Resolved {origin.shown.revision}")
+        _readdress(look, origin)
+    return True
+
+
+def _readdress(look: BaseLook, origin: Origin) -> None:
+    if origin.follows != look.stored.follows:
+        subscriptions.readdress(look.resource.pk, [one.to_document() for one in origin.follows or ()])
+
+
+def _is_new_commit(look: BaseLook, origin: Origin) -> bool:
+    """Also one that another address had already."""
+    moved = [pin for address, pin in (origin.pins or {}).items() if pin != (look.origin.pins or {}).get(address)]
+    return bool(origin.commit) and (origin.commit != look.origin.commit or origin.commit in moved)
+
+
+def _message(look: BaseLook, origin: Origin) -> str:
+    return f"{origin.shown.subject} ({origin.commit[:12]})" if _is_new_commit(look, origin) else ""
+
+
+def _author(look: BaseLook, origin: Origin) -> Author:
     """An edit of the source was authorised when it was saved. A push is nobody's whom we know."""
     author = replace(ENGINE, channel="source", access=ENGINE.access if look.origin.is_current else SUPERUSER)
-    is_new_commit = origin.shown.author and origin.commit != look.origin.commit
+    is_new_commit = origin.shown.author and _is_new_commit(look, origin)
     return replace(author, name=str(origin.shown.author), channel="git") if is_new_commit else author
 
 
-def as_failure(look: Look, error: Exception) -> SourceError:
+def as_failure(look: BaseLook, error: Exception) -> SourceError:
     """Any other exception is our own fault, and may quote a secret value."""
     if isinstance(error, OperationalError | InterfaceError):
         raise error
@@ -77,12 +102,12 @@ def as_failure(look: Look, error: Exception) -> SourceError:
     return SourceError(Reason.FETCH_FAILED, f"{type(error).__name__}: {error}")
 
 
-def obstacle_for(look: Look, error: SourceError) -> Obstacle:
+def obstacle_for(look: BaseLook, error: SourceError) -> Obstacle:
     redactor = sealing.secrets_of(look.resource, look.redactor)
     return Obstacle(reason=error.reason.value, message=redactor.message(look.in_context(error)))
 
 
-def note(found: Sequence[tuple[Look, Origin]]) -> set[Look]:
+def note(found: Sequence[tuple[BaseLook, Origin]]) -> set[BaseLook]:
     """For origins that change while the objects stay. Returns the looks that were busy or out of date."""
     news = {look.resource.pk: (look, origin) for look, origin in found if origin != look.stored}
     if not news:
@@ -92,13 +117,15 @@ def note(found: Sequence[tuple[Look, Origin]]) -> set[Look]:
         locking = f"uid = ANY(%(ids)s) FOR NO KEY UPDATE {'SKIP LOCKED' if len(news) > 1 else ''}"
         latest = db.fetch(Resource, locking, {"ids": list(news)}, ("spec", "memory", "last_pass"))
         done = [(row, *news.pop(row.pk)) for row in latest if _is_as_found(row, news[row.pk][0])]
+        for _, look, origin in sorted(done, key=lambda one: one[0].pk):
+            _readdress(look, origin)
         _update([(row, origin) for row, _, origin in done])
     for _, look, origin in done:
         look.stored = origin
     return {look for look, _ in news.values()}
 
 
-def _is_as_found(resource: Resource, look: Look) -> bool:
+def _is_as_found(resource: Resource, look: BaseLook) -> bool:
     return resource.pk == look.resource.pk and not resource.deleted_at and Origin.of(resource) == look.stored
 
 
