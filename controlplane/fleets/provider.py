@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from controlplane.fleets import pins, reporting, rules
+from controlplane.fleets import pins, planning, reporting, rules
 from controlplane.fleets.passes import Fleet, FleetPass
 from controlplane.fleets.schema import GROUP, KIND, FleetSpec, FleetStatus
 from controlplane.kinds.declarations import Column, Kind, Owns
@@ -50,6 +50,7 @@ provider = Provider[FleetSpec, FleetStatus](
     owns=[Owns("*", "*", stored=True, pruned=False)],
     reaches=rules.reaches,
     pins=pins.sources_of,
+    planner=planning.plan,
     releases=lambda fleet, live: fleet.once(FleetPass).reason_to_keep(live),
     steps=[
         Step(

@@ -71,6 +71,8 @@ class Provider(Generic[SpecT, StatusT]):
     hooks: Callable[[Context[SpecT, StatusT]], Sequence[Apply]] | None = None
     reaches: Callable[[Parent[SpecT]], Iterable[ObjectRef]] | None = None
     pins: Callable[[Parent[SpecT]], Sequence[tuple[ObjectRef, Object]] | None] | None = None
+    # For our kinds of no cluster: given the engine's Subject and the Author, the fields of a plan's entry.
+    planner: Callable[..., Object] | None = None
     max_prune: Callable[[Parent[SpecT]], int | str] | None = None
     acts_as: Callable[[Parent[SpecT]], str] | None = None
     relies_on: Sequence[str] = ()

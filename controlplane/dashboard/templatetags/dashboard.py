@@ -85,6 +85,17 @@ def is_short(diff: list[Any]) -> bool:
 
 
 @register.filter
+def by_group(clusters: list[Any]) -> list[Any]:
+    """Those of a planned wave, with the unchanged last."""
+    return sorted(clusters, key=lambda cluster: (cluster["group"] is None, cluster["group"]))
+
+
+@register.filter
+def names(named: list[Any]) -> list[str]:
+    return [one["name"] for one in named]
+
+
+@register.filter
 def entry_kind(entry: entries.Entry) -> str:
     return entries.position_of(entry)[1]
 

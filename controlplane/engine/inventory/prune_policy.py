@@ -54,9 +54,9 @@ class PrunePolicy:
         marks = (
             _argo_mark(metadata, option, value) for option in ("Prune", "Delete") for value in ("false", "confirm")
         )
-        return self._mark_to_keep(metadata) or next(filter(None, marks), None)
+        return self.mark_to_keep(metadata) or next(filter(None, marks), None)
 
-    def _mark_to_keep(self, metadata: Object) -> str | None:
+    def mark_to_keep(self, metadata: Object) -> str | None:
         # Any value but "true" keeps, so that "False" or "no" cannot cost someone their data.
         if (choice := dig(metadata, "annotations", PRUNE)) not in (None, "true"):
             return f'it is annotated {PRUNE}: "{choice}"'
@@ -72,7 +72,7 @@ class PrunePolicy:
         stated = self.stated(item)
         intended = stated.metadata if stated else {}
         actual = live["metadata"] if live else intended
-        if mark := self._mark_to_keep(actual) or self._mark_to_keep(intended):
+        if mark := self.mark_to_keep(actual) or self.mark_to_keep(intended):
             return mark
         is_withdrawn = stated and field_path(["metadata", "annotations", PRUNE]) in item.applied_fields
         return reason_by_kind(item.type, intended if is_withdrawn else actual)

@@ -1,8 +1,10 @@
 """A dry run's report as one entry of a plan."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from controlplane.apply.changes import Change, ChangeAction, IgnoredPath, Note
+from controlplane.clusters.references import ObjectRef
 from controlplane.documents.values import Object
 from controlplane.documents.wording import listing
 from controlplane.engine.inventory.items import NotOurs
@@ -20,6 +22,15 @@ _PLANNED = {
     ChangeAction.DELETED: "delete",
     **dict.fromkeys((ChangeAction.KEPT, ChangeAction.MOVED, ChangeAction.RELEASED), "keep"),
 }
+_DONE = {
+    "create": "created",
+    "change": "updated",
+    "adopt": "adopted",
+    "replace": "replaced",
+    "delete": "deleted",
+    "keep": "kept and released",
+}
+_FAULTS = ("conflict", "error")
 _ABOUT_HEALTH = (CHILD_FAILED, "ProgressDeadlineExceeded")
 _NO_RIGHTS_YET = "the resource's own permissions are granted only once it is saved"
 
@@ -102,3 +113,17 @@ def _notes(resource: Resource, change_set: ChangeSet, held_back: Result | None) 
             yield remark.text
         elif isinstance(remark, IgnoredPath) and remark.path not in matched:
             yield f"The ignored path {remark.path} matches no field, in a manifest or in the cluster."
+
+
+def for_child(ref: ObjectRef, outcome: Object) -> Object:
+    """A child that is a resource, as one of its owner's changes. What its own plan holds is summed up."""
+    faults = [change for change in outcome["changes"] if change["action"] in _FAULTS]
+    if outcome["error"] or faults:
+        action = outcome["action"] if outcome["action"] in _FAULTS else faults[0]["action"] if faults else "error"
+        message = f"{ref}: {outcome['error'] or listing([fault['message'] for fault in faults])}"
+        return {"action": action, **subject_of(ref), "message": message}
+    counts = Counter(change["action"] for change in outcome["changes"])
+    within = ", ".join(f"{count} to {action}" for action, count in counts.items())
+    message = f"{ref} would be {_DONE[outcome['action']]}{f' (objects: {within})' if within else ''}"
+    shown = {key: outcome[key] for key in ("unchecked",) if key in outcome}
+    return {"action": outcome["action"], **subject_of(ref), "message": message} | shown

@@ -10,6 +10,7 @@ from controlplane.accounts.models import Role
 from controlplane.clusters.errors import ClusterError
 from controlplane.clusters.models import Cluster
 from controlplane.clusters.references import ObjectRef
+from controlplane.db import release_connection
 from controlplane.documents.values import Object
 from controlplane.engine.inventory import orphans
 from controlplane.engine.inventory.coverage import Coverage
@@ -85,7 +86,7 @@ def plan_cluster(author: Author, cluster: Cluster) -> list[Object]:
             continue
         except BadRequest as refusal:
             planned.append(entries.entry(resource, "unchanged", str(refusal)))
-    if author.access.allows(Scope(Role.EDIT, cluster.name)) and not cluster.is_down:
+    if author.access.allows(Scope(Role.EDIT, cluster.name)) and not (cluster.is_down or cluster.is_fleet):
         planned.append(_orphans_entry(cluster, planned))
     return [entry for entry in planned if entry["changes"] or entry["error"]]
 
@@ -125,6 +126,7 @@ def _rights_for(resource: Resource, parent: Parent[Any], is_new: bool, author: A
     while not (has_rights := not acts_as or dependencies.is_provided_for(resource, parent)):
         if is_new or resource.cluster.paused or time.monotonic() > deadline:
             break
+        release_connection()
         time.sleep(0.1)
     # Whoever may save anything in the cluster learns nothing new through the installation's rights.
     return has_rights, has_rights or not author.access.allows(Scope(Role.EDIT, resource.cluster.name))
@@ -134,9 +136,12 @@ def _rehearse(rehearsal: _Rehearsal, foreseen: Foresight, author: Author, previe
     subject, resource = rehearsal.subject, rehearsal.subject.resource
     if failure := previews.failure_of(resource):
         return entries.entry(resource, rehearsal.saved, failure)
-    has_rights, impersonates = _rights_for(resource, subject.parent, rehearsal.saved == "created", author)
-    report = passes.run(subject, rehearsal.held_back, foreseen, impersonates)
-    entry = entries.for_report(resource, rehearsal.saved, report, rehearsal.held_back, has_rights)
+    if planner := subject.provider.planner:
+        entry = entries.entry(resource, rehearsal.saved, "") | planner(subject, author)
+    else:
+        has_rights, impersonates = _rights_for(resource, subject.parent, rehearsal.saved == "created", author)
+        report = passes.run(subject, rehearsal.held_back, foreseen, impersonates)
+        entry = entries.for_report(resource, rehearsal.saved, report, rehearsal.held_back, has_rights)
     return entry | ({"source": origin.shown.to_document()} if (origin := Origin.of(resource)) else {})
 
 

@@ -125,7 +125,7 @@ class StoreDestination:
             except (NotFound, Conflict):
                 raise Outdated from None
             try:
-                saved = _save(batch, target, desired)
+                saved = save(batch, target, desired.manifest, desired.rolls_back_to)
             except Invalid as invalid:
                 if applied.manifest and all(cause.reason == IMMUTABLE for cause in invalid.causes):
                     raise MustReplace("its spec cannot change") from None
@@ -174,10 +174,10 @@ class StoreDestination:
             raise ApiError(refusal.code if refusal.code >= 500 else 422, str(refusal)) from None
 
 
-def _save(batch: Changes, target: Target, desired: Desired) -> Saved:
+def save(batch: Changes, target: Target, manifest: Object, rolls_back_to: int) -> Saved:
     went_back = None
     # An erased revision is no obstacle: the manifest itself is enough.
     with suppress(NotFound, Conflict):
-        went_back = batch.rollback(target, desired.rolls_back_to) if desired.rolls_back_to else None
-    saved = batch.apply(target, desired.manifest)
+        went_back = batch.rollback(target, rolls_back_to) if rolls_back_to else None
+    saved = batch.apply(target, manifest)
     return went_back if went_back and saved.result == "unchanged" else saved
