@@ -107,11 +107,15 @@ class View(APIView):
     def options_body(self, model: type[ModelT]) -> ModelT:
         return parsed(model, read_object(self.body()))
 
-    def changes(self, *, dry_run: bool = False, message: str = "") -> AbstractContextManager[Changes]:
+    @property
+    def is_dry_run(self) -> bool:
         asked = self.request.query_params.getlist("dryRun")
         if set(asked) - {"All"}:
             raise BadRequest("dryRun must be All.")
-        return changes(self.author, message=message, dry_run=dry_run or bool(asked))
+        return bool(asked)
+
+    def changes(self, *, dry_run: bool = False, message: str = "") -> AbstractContextManager[Changes]:
+        return changes(self.author, message=message, dry_run=self.is_dry_run or dry_run)
 
     def cluster(self) -> Cluster:
         """One on which the user has no grant is no more there than one that does not exist."""

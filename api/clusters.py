@@ -13,6 +13,8 @@ from controlplane.documents.reading import read_object
 from controlplane.documents.values import Object, merge_patch
 from controlplane.engine.models import Watch
 from controlplane.kinds.schema import Model
+from controlplane.store.errors import BadRequest
+from controlplane.store.filters import Selection
 from controlplane.store.validation import parsed
 
 
@@ -38,21 +40,25 @@ def _watches(cluster: Cluster) -> list[Object]:
 
 
 class _Registry(View):
-    write_parameters: tuple[str, ...] = ("confirm",)
+    write_parameters: tuple[str, ...] = ("confirm", "dryRun")
 
     def save(self, sent: Object, stored: Cluster | None) -> Object:
         audit.require_superuser(self.author, "register or change a cluster")
-        return clusters.document(
-            clusters.save(self.author, parsed(ClusterDocument, sent), stored, self.parameter("confirm"))
-        )
+        document, is_dry_run = parsed(ClusterDocument, sent), self.is_dry_run
+        saved = clusters.save(self.author, document, stored, self.parameter("confirm"), lambda _: not is_dry_run)
+        answer = clusters.document(saved.cluster)
+        answer["status"]["fleets"] = saved.fleets
+        return answer
 
 
 class Clusters(_Registry):
+    read_parameters = ("labelSelector",)
     bodies = {"post": ClusterDocument}
 
     def get(self, request: Request) -> Response:
         """The clusters that you have a grant on."""
-        return Response({"items": list(map(clusters.document, self.author.access.clusters()))})
+        selected = self.author.access.clusters().filter(Selection(self.parameter("labelSelector")).as_filter())
+        return Response({"items": list(map(clusters.document, selected))})
 
     def post(self, request: Request) -> Response:
         """Register a cluster."""
@@ -82,6 +88,8 @@ class OneCluster(_Registry):
     def delete(self, request: Request, **route: str) -> Response:
         """Remove a cluster's entry and forget its resources. Nothing in the cluster is touched."""
         cluster = self.cluster()
+        if "dryRun" in request.query_params:
+            raise BadRequest("Removing a cluster has no dry run.")
         clusters.remove(self.author, cluster, self.parameter("confirm") == cluster.name)
         return Response(clusters.document(cluster))
 

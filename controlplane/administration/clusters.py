@@ -1,7 +1,7 @@
 """Registering, changing, pausing and removing clusters."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db import transaction
@@ -16,6 +16,7 @@ from controlplane.clusters.models import Cluster
 from controlplane.db import query
 from controlplane.documents import names
 from controlplane.documents.values import Object, timestamp
+from controlplane.fleets import relabelling
 from controlplane.kinds.schema import DnsLabel, Labels, Model
 from controlplane.kinds.signals import FieldError
 from controlplane.monitoring import cluster_probes
@@ -123,12 +124,37 @@ def _lines(text: str) -> str:
     return "".join(f"{line}\n" for line in text.strip().splitlines())
 
 
-def save(author: Author, sent: ClusterDocument, stored: Cluster | None, confirmation: str) -> Cluster:
+@dataclass(frozen=True)
+class Registration:
+    cluster: Cluster
+    # What its labels do to Fleets.
+    fleets: list[Object]
+    is_saved: bool
+
+
+def save(
+    author: Author,
+    sent: ClusterDocument,
+    stored: Cluster | None,
+    confirmation: str,
+    accepts: Callable[[list[Object]], bool],
+) -> Registration:
+    """Only a dry run, unless the function accepts what the labels would do to Fleets."""
     name = sent.metadata.name
     if stored and name != stored.name:
         raise BadRequest("A cluster's name cannot change.")
     endpoint, labels = _endpoint_from(sent.spec, stored), sent.metadata.labels
-    return register(author, name, endpoint, labels=labels, is_confirmed=confirmation == name, must_be_new=not stored)
+    fleets, is_saved = list[Object](), False
+
+    def keeps(former: dict[str, str] | None) -> bool:
+        nonlocal fleets, is_saved
+        fleets = relabelling.effects(name, former, labels)
+        return (is_saved := accepts(fleets))
+
+    cluster = register(
+        author, name, endpoint, labels=labels, is_confirmed=confirmation == name, must_be_new=not stored, keeps=keeps
+    )
+    return Registration(cluster, fleets, is_saved)
 
 
 def register(
@@ -139,8 +165,12 @@ def register(
     labels: dict[str, str] | None = None,
     is_confirmed: bool = False,
     must_be_new: bool = False,
+    keeps: Callable[[dict[str, str] | None], bool] = lambda former: True,
 ) -> Cluster:
-    """Add a cluster, or give a known one a new endpoint, credentials or labels."""
+    """Add a cluster, or give a known one a new endpoint, credentials or labels.
+
+    `keeps` is given the former labels, under the registry's lock, and says whether this is more than a dry run.
+    """
     audit.require_superuser(author, "register or change a cluster")
     try:
         names.dns_label(name)
@@ -159,27 +189,21 @@ def register(
                 f"An earlier cluster was called {name}. Whoever has a grant on this one could read its history and "
                 f"restore its resources, secrets included. Choose another name, or confirm with it (confirm={name})."
             )
-        if not is_new and not _is_same_cluster(cluster, endpoint, reading):
-            if cluster.resources.exists() and not is_confirmed:
-                raise Conflict(
-                    f"The cluster {name} has resources, and {endpoint.server} does not look like the cluster that "
-                    f"they were made for. To have them created there, confirm with the cluster's name (confirm={name})."
-                )
-            cluster.identity = cluster.wrong_identity = ""
-        elif reading.is_forbidden and (is_confirmed or not cluster.is_down):
-            # With an account that may not read the identity, the entry is known by its address alone.
-            cluster.identity = cluster.wrong_identity = ""
+        _reconsider_identity(cluster, endpoint, reading, is_confirmed)
         has_new_credentials = is_new or cluster.endpoint.credentials != endpoint.credentials
         is_changed = is_new or cluster.endpoint != endpoint or labels not in (None, cluster.labels)
         if is_new or cluster.endpoint != endpoint:
             cluster.set_endpoint(endpoint)
+        is_kept = keeps(None if is_new else cluster.labels)
         cluster.labels = cluster.labels if labels is None else labels
         cluster.save()
         if is_changed:
             subscriptions.mark_pinning()
         cluster_probes.record(cluster, reading)
         cluster.refresh_from_db()
-        if is_changed:
+        if not is_kept:
+            transaction.set_rollback(True)
+        elif is_changed:
             note = f"Credentials: {endpoint.credentials.description}" if has_new_credentials else ""
             audit.record(author, Operation.CREATE if is_new else Operation.UPDATE, cluster.pk, document(cluster), note)
             marking.mark_clusterless_due()
@@ -228,6 +252,22 @@ def _refuse_twins(name: str, endpoint: Endpoint, reading: cluster_probes.Reading
             endpoint.tls_server_name,
         ):
             raise Conflict(f"{endpoint.server} is already registered as {other}.")
+
+
+def _reconsider_identity(
+    cluster: Cluster, endpoint: Endpoint, reading: cluster_probes.Reading, is_confirmed: bool
+) -> None:
+    name = cluster.name
+    if cluster.pk is not None and not _is_same_cluster(cluster, endpoint, reading):
+        if cluster.resources.exists() and not is_confirmed:
+            raise Conflict(
+                f"The cluster {name} has resources, and {endpoint.server} does not look like the cluster that "
+                f"they were made for. To have them created there, confirm with the cluster's name (confirm={name})."
+            )
+        cluster.identity = cluster.wrong_identity = ""
+    elif reading.is_forbidden and (is_confirmed or not cluster.is_down):
+        # With an account that may not read the identity, the entry is known by its address alone.
+        cluster.identity = cluster.wrong_identity = ""
 
 
 def _is_same_cluster(cluster: Cluster, endpoint: Endpoint, reading: cluster_probes.Reading) -> bool:

@@ -9,15 +9,9 @@ from django.shortcuts import redirect
 from controlplane.administration import audit, clusters
 from controlplane.clusters.models import Cluster
 from controlplane.dashboard.pages import access_of, author_of, page, visible_resources
-from controlplane.dashboard.schema_form import SchemaForm
-from controlplane.documents.values import Object
 from controlplane.engine.models import Watch
 from controlplane.engine.plan import plans
-from controlplane.kinds.json_schema import schema_of
-from controlplane.store.errors import Invalid, NotFound, Refusal
-from controlplane.store.validation import parsed
-
-_CONFIRM = "Its name again. Only needed to point an entry that has resources at another cluster, or to reuse a name."
+from controlplane.store.errors import NotFound, Refusal
 
 
 class PauseForm(forms.Form):
@@ -28,7 +22,7 @@ class RemovalForm(forms.Form):
     confirm = forms.CharField(required=False, help_text="The cluster's name, if it still has resources.")
 
 
-def _cluster(request: HttpRequest, name: str) -> Cluster:
+def cluster_or_404(request: HttpRequest, name: str) -> Cluster:
     if cluster := access_of(request).cluster(name):
         return cluster
     raise NotFound("There is no such cluster, or you have no grant on it.")
@@ -36,7 +30,7 @@ def _cluster(request: HttpRequest, name: str) -> Cluster:
 
 def _managed(request: HttpRequest, name: str) -> Cluster:
     audit.require_superuser(author_of(request), "manage clusters")
-    return _cluster(request, name)
+    return cluster_or_404(request, name)
 
 
 def show_all(request: HttpRequest) -> HttpResponse:
@@ -50,7 +44,7 @@ def show_all(request: HttpRequest) -> HttpResponse:
 
 
 def show(request: HttpRequest, name: str) -> HttpResponse:
-    cluster = _cluster(request, name)
+    cluster = cluster_or_404(request, name)
     watches = Watch.objects.filter(cluster=cluster) if access_of(request).is_superuser else Watch.objects.none()
     return page(
         request,
@@ -61,34 +55,6 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
         watches=watches.order_by("kind"),
         live=set(watches.live().values_list("pk", flat=True)),
     )
-
-
-def _schema(is_new: bool) -> Object:
-    whole = schema_of(clusters.ClusterDocument)["properties"]
-    metadata = {
-        "properties": {key: part for key, part in whole["metadata"]["properties"].items() if is_new or key != "name"}
-    }
-    confirm = {"type": "string", "description": _CONFIRM}
-    return {"properties": {"metadata": metadata, "spec": whole["spec"], "confirm": confirm}}
-
-
-def edit(request: HttpRequest, name: str = "") -> HttpResponse:
-    audit.require_superuser(author_of(request), "manage clusters")
-    stored = _cluster(request, name) if name else None
-    base = clusters.document(stored) if stored else {"metadata": {}, "spec": {}}
-    form = SchemaForm(_schema(stored is None), base, request.POST or None)
-    if (sent := form.document()) is not None:
-        try:
-            confirmation = sent.pop("confirm", "")
-            cluster = clusters.save(author_of(request), parsed(clusters.ClusterDocument, sent), stored, confirmation)
-        except Invalid as invalid:
-            form.show(invalid.causes)
-        except Refusal as refusal:
-            form.add_error(None, str(refusal))
-        else:
-            messages.success(request, f"Saved the cluster {cluster}.")
-            return redirect("admin:check_cluster", cluster.name)
-    return page(request, "cluster_form", f"Edit cluster {stored}" if stored else "Register a cluster", form=form)
 
 
 def check(request: HttpRequest, name: str) -> HttpResponse:
