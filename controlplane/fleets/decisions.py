@@ -3,7 +3,12 @@
 from collections.abc import Collection
 from contextlib import suppress
 
+from django.utils.functional import cached_property
+
+from controlplane.accounts.access import Scope
+from controlplane.accounts.models import Role
 from controlplane.clusters.models import Cluster
+from controlplane.clusters.references import ObjectRef
 from controlplane.fleets import registry, rules
 from controlplane.fleets.progress import Progress
 from controlplane.fleets.schema import GROUP, KIND, FleetSpec, Phase, Wave
@@ -16,7 +21,7 @@ from controlplane.store.revisions import Author
 from controlplane.store.targets import Target
 from controlplane.store.writes import Changes
 
-_AUTHORING = (Operation.CREATE, Operation.UPDATE, Operation.RENDER, Operation.ROLLBACK, Operation.RESTORE)
+AUTHORING = (Operation.CREATE, Operation.UPDATE, Operation.RENDER, Operation.ROLLBACK, Operation.RESTORE)
 _STOPPED = (Phase.HALTED, Phase.UNDONE)
 
 
@@ -31,6 +36,14 @@ class Fleet:
         self._parent = parent_of(resource, resource.provider)
         self.spec: FleetSpec = self._parent.spec
         self.waves_of = self.spec.waves_of({name: one.labels for name, one in registry.clusters().items()})
+
+    @cached_property
+    def members(self) -> list[registry.MemberRow]:
+        return registry.members_of(self.resource.pk)
+
+    @property
+    def stalled(self) -> list[ObjectRef]:
+        return [member.ref for member in self.members if member.state == State.STALLED]
 
     def check_approval(self, author: Author, wave: str, generation: int) -> None:
         """Of the generation that the wave waits with, or ahead of time of the newest."""
@@ -47,10 +60,35 @@ class Fleet:
         if rule.approval == "ByAnother" and author.name in self._authors(state.passed if state else 0, generation):
             raise Forbidden(f"The wave {wave} needs approval by another than {author.name}, who made the change.")
 
+    def check_retry(self, author: Author) -> None:
+        self.require_rights(author)
+        has_stopped = any(wave.phase in _STOPPED for wave in self.progress.waves.values())
+        is_refused = self.progress.refused or self.resource.condition(SOURCE_READY).get("status") == "False"
+        if not (has_stopped or is_refused or self.stalled):
+            raise Conflict(f"{self.resource} has nothing to retry.")
+
+    def check_skip(self, author: Author, cluster: str) -> None:
+        clusters = self.waves_of.keys() | {member.ref.cluster for member in self.members}
+        if cluster not in clusters:
+            raise NotFound(f"{self.resource} has no cluster {cluster[:63]!r}.")
+        # It lets the content go on to the others.
+        self.require_rights(author, clusters - self.progress.refused.keys())
+
+    def check_undo(self, author: Author, generation: int | None) -> None:
+        resource = self.resource
+        if not (newest := self.undoable()):
+            raise Conflict(f"{resource} has nothing earlier for its clusters to go back to; roll it back instead.")
+        if generation not in (None, newest):
+            raise Conflict(
+                f"The newest content in the clusters of {resource} is generation {newest}, not {generation}."
+            )
+        self.require_rights(author, [name for name, held in self.progress.assigned.items() if held == newest])
+
     def require_rights(self, author: Author, clusters: Collection[str] | None = None) -> None:
         """On its members in those clusters, or in all."""
-        refs = [*rules.reaches(self._parent), *(member.ref for member in registry.members_of(self.resource.pk))]
-        authorisation.require_reach(author, [ref for ref in refs if clusters is None or ref.cluster in clusters])
+        if not author.access.allows(Scope(Role.EDIT)):
+            refs = [ref for ref in self._reach if clusters is None or ref.cluster in clusters]
+            authorisation.require_reach(author, refs)
 
     def undoable(self) -> int:
         """The newest generation that has reached a cluster, if that has an earlier one to go back to."""
@@ -60,6 +98,10 @@ class Fleet:
         )
         return newest if has_earlier else 0
 
+    @cached_property
+    def _reach(self) -> list[ObjectRef]:
+        return [*rules.reaches(self._parent), *(member.ref for member in self.members)]
+
     def _wave(self, name: str) -> Wave:
         if rule := next((rule for rule in self.spec.all_waves if rule.name == name), None):
             return rule
@@ -68,7 +110,7 @@ class Fleet:
 
     def _authors(self, passed: int, generation: int) -> set[str]:
         """Of every change that the wave would get with this one."""
-        revisions = Revision.objects.filter(resource_uid=self.resource.pk, operation__in=_AUTHORING)
+        revisions = Revision.objects.filter(resource_uid=self.resource.pk, operation__in=AUTHORING)
         since = revisions.filter(generation__gt=min(passed, generation - 1), generation__lte=generation)
         return set(since.order_by("generation", "number").distinct("generation").values_list("author", flat=True))
 
@@ -83,11 +125,8 @@ def approve(batch: Changes, target: Target, wave: str, generation: int) -> Resou
 def retry(batch: Changes, target: Target) -> Resource:
     """Members are written with the rights of whoever retries from now on, as after an edit."""
     fleet = Fleet(batch.lock(target))
-    fleet.require_rights(batch.author)
-    failed = [member.ref for member in registry.members_of(fleet.resource.pk) if member.state == State.STALLED]
-    is_refused = fleet.progress.refused or fleet.resource.condition(SOURCE_READY).get("status") == "False"
-    if not (failed or is_refused or any(wave.phase in _STOPPED for wave in fleet.progress.waves.values())):
-        raise Conflict(f"{fleet.resource} has nothing to retry.")
+    fleet.check_retry(batch.author)
+    failed = fleet.stalled
     clusters = Cluster.objects.in_bulk({ref.cluster for ref in failed}, field_name="name")
     for ref in sorted(failed, key=lambda ref: ref.key):
         with suppress(NotFound):
@@ -97,21 +136,12 @@ def retry(batch: Changes, target: Target) -> Resource:
 
 def skip(batch: Changes, target: Target, cluster: str) -> Resource:
     fleet = Fleet(batch.lock(target))
-    members = {member.ref.cluster for member in registry.members_of(fleet.resource.pk)}
-    if cluster not in fleet.waves_of and cluster not in members:
-        raise NotFound(f"{fleet.resource} has no cluster {cluster[:63]!r}.")
-    # It lets the content go on to the others.
-    fleet.require_rights(batch.author, (fleet.waves_of.keys() | members) - fleet.progress.refused.keys())
+    fleet.check_skip(batch.author, cluster)
     return batch.decide(fleet.resource, Operation.SKIP, {"cluster": cluster}, f"Cluster {cluster}")
 
 
 def undo(batch: Changes, target: Target, generation: int | None = None) -> Resource:
     fleet = Fleet(batch.lock(target))
-    if not (newest := fleet.undoable()):
-        raise Conflict(f"{fleet.resource} has nothing earlier for its clusters to go back to; roll it back instead.")
-    if generation not in (None, newest):
-        raise Conflict(
-            f"The newest content in the clusters of {fleet.resource} is generation {newest}, not {generation}."
-        )
-    fleet.require_rights(batch.author, [name for name, held in fleet.progress.assigned.items() if held == newest])
+    fleet.check_undo(batch.author, generation)
+    newest = fleet.undoable()
     return batch.decide(fleet.resource, Operation.UNDO, {"generation": newest}, f"Generation {newest}")
