@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from controlplane.accounts.models import Role
+from controlplane.dashboard.decisions import DECISIONS, decide
 from controlplane.dashboard.pages import (
     access_of,
     author_of,
@@ -20,6 +21,7 @@ from controlplane.dashboard.pages import (
     revisions_of,
     visible_resources,
 )
+from controlplane.dashboard.waves import is_fleet
 from controlplane.documents.values import Object
 from controlplane.engine.models import InventoryItem
 from controlplane.engine.plan import plans
@@ -151,6 +153,8 @@ _RESTORE = Action(
 
 def act(request: HttpRequest, uid: UUID, name: str) -> HttpResponse:
     resource = resource_or_404(request, uid)
+    if is_fleet(resource) and name in DECISIONS:
+        return decide(request, resource, name)
     own = resource.provider.actions if resource.provider else []
     known = {
         one.name: Action(one.label, one.effect, "Requested for", _annotating(one.annotation)) for one in own

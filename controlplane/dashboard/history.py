@@ -7,7 +7,14 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from controlplane.dashboard.excerpts import excerpt
-from controlplane.dashboard.pages import access_of, last_revision_or_404, page, revisions_of, visible_resources
+from controlplane.dashboard.pages import (
+    access_of,
+    keeper_of,
+    last_revision_or_404,
+    page,
+    revisions_of,
+    visible_resources,
+)
 from controlplane.documents.values import Object
 from controlplane.history import entries
 from controlplane.store.errors import NotFound
@@ -47,6 +54,7 @@ def compare(request: HttpRequest, uid: UUID) -> HttpResponse:
         raise NotFound(f"{last.subject} has the revisions 1 to {last.number}.")
     is_erased = bool(before.erased_at or after.erased_at)
     may_return = before.number != last.number and not before.erased_at
+    resource = visible_resources(request).filter(pk=uid).defer("spec", "memory", "status").first()
     return page(
         request,
         "compare",
@@ -57,5 +65,5 @@ def compare(request: HttpRequest, uid: UUID) -> HttpResponse:
         is_erased=is_erased,
         diff=[] if is_erased else diff_between(before.content, after.content),
         revisions=revisions.defer("content", "diff", "message")[:500],
-        can_roll_back=may_return and visible_resources(request).filter(pk=uid).exists(),
+        can_roll_back=may_return and resource and not keeper_of(resource),
     )

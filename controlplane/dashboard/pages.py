@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from controlplane.accounts.access import Access
+from controlplane.clusters.models import FLEET
 from controlplane.store.errors import NotFound
 from controlplane.store.models import Resource, Revision
 from controlplane.store.revisions import Author
@@ -42,6 +43,12 @@ def resource_or_404(request: HttpRequest, uid: UUID) -> Resource:
     if resource := visible_resources(request).filter(pk=uid).first():
         return resource
     raise NotFound("That resource is gone, or you have no grant on it.")
+
+
+def keeper_of(resource: Resource) -> Resource | None:
+    """The Fleet or its like that alone may change it. Whoever sees the resource learns that one's name."""
+    keepers = Resource.objects.filter(pk=resource.owner_id, cluster__name=FLEET)
+    return keepers.only("kind", "namespace", "name").first() if resource.owner_id else None
 
 
 def revisions_of(request: HttpRequest, uid: UUID) -> QuerySet[Revision]:

@@ -8,8 +8,16 @@ from django.http import HttpRequest, HttpResponse
 
 from controlplane.accounts.models import Role
 from controlplane.dashboard import history as history_pages
+from controlplane.dashboard import waves
 from controlplane.dashboard.excerpts import excerpt
-from controlplane.dashboard.pages import access_of, last_revision_or_404, page, revisions_of, visible_resources
+from controlplane.dashboard.pages import (
+    access_of,
+    keeper_of,
+    last_revision_or_404,
+    page,
+    revisions_of,
+    visible_resources,
+)
 from controlplane.documents.values import Object, dig
 from controlplane.engine.models import Run
 from controlplane.history import entries
@@ -30,7 +38,8 @@ def show(request: HttpRequest, uid: UUID) -> HttpResponse:
         whole = revisions_of(request, uid).filter(erased_at=None).defer("content", "diff").first()
         return page(request, "gone", last.subject, last=last, whole=whole, manifest=excerpt(last.content), **timeline)
     access, document = access_of(request), representation.document(resource)
-    children = entries.child_documents(resource)
+    rollout = waves.picture(request, resource) if waves.is_fleet(resource) else None
+    children = [] if rollout else entries.child_documents(resource)
     columns = resource.provider.parent.columns if resource.provider else []
     actions = resource.provider.actions if resource.provider else []
     return page(
@@ -44,6 +53,8 @@ def show(request: HttpRequest, uid: UUID) -> HttpResponse:
         .first()
         if resource.owner_id
         else None,
+        keeper=keeper_of(resource),
+        rollout=rollout,
         may_edit=access.allows(scope_of(Target.of(resource), Role.EDIT)),
         may_abandon=access.allows(scope_of(Target.of(resource), Role.ADMIN)),
         own_actions=[one for one in actions if one.is_offered(resource.status)],
@@ -54,7 +65,7 @@ def show(request: HttpRequest, uid: UUID) -> HttpResponse:
         ),
         origin=Origin.of(resource),
         undo_to=_undo_to(resource),
-        steps=_steps(resource),
+        steps=[] if rollout else _steps(resource),
         branches=_branches(resource, children),
         child_count=len(children),
         hidden_children=len(children) - MOST_CHILDREN,

@@ -24,6 +24,7 @@ from controlplane.dashboard import (
     history,
     home,
     listing,
+    matrix,
     repositories,
     resource,
 )
@@ -42,6 +43,7 @@ PAGES: dict[str, tuple[str, View]] = {
     "restore": ("resources/<uuid:uid>/restore/", actions.restore),
     "erase": ("resources/<uuid:uid>/erase/", erasure.erase),
     "act": ("resources/<uuid:uid>/<slug:name>/", actions.act),
+    "matrix": ("applications/", matrix.show),
     "history": ("history/", history.show),
     "clusters": ("clusters/", clusters.show_all),
     "register": ("clusters/-/add/", cluster_form.edit),

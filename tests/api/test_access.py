@@ -69,6 +69,7 @@ ADMIN_PAGES = {
     **dict.fromkeys(
         ["index", "resources", "history", "clusters", "cluster", "tokens", "kubeconfig", "delete_many"], "outsider"
     ),
+    "matrix": "outsider",
     **dict.fromkeys(["resource", "compare"], "viewer"),
     **dict.fromkeys(
         [

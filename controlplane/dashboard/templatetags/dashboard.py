@@ -18,12 +18,23 @@ register = template.Library()
 SHORT_DIFF_FIELDS, SHORT_DIFF_CHARACTERS = 5, 1500
 
 _TONES = {
-    "good": "Ready Current Reachable Done True create Deleted Succeeded",
-    "busy": "Reconciling InProgress Waiting Running change adopt",
-    "held": "Paused Terminating Blocked Warning replace Drift hook",
-    "bad": "Failing Failed Stalled NotFound Unreachable Unauthorized delete conflict error",
+    "good": "Ready Current Reachable Done True create Deleted Succeeded Passed",
+    "busy": "Reconciling InProgress Waiting Running change adopt Progressing Soaking",
+    "held": "Paused Terminating Blocked Warning replace Drift hook AwaitingApproval Unavailable Leaving",
+    "bad": "Failing Failed Stalled NotFound Unreachable Unauthorized delete conflict error Halted Undone Refused",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
+# So that no state is told by its colour alone.
+_SIGNS = {
+    "✓": "Ready",
+    "↻": "Reconciling Progressing",
+    "✕": "Stalled Failed",
+    "!": "Failing Refused",
+    "‖": "Paused Unavailable",
+    "↓": "Terminating Leaving",
+    "○": "Pending",
+}
+_SIGN_OF = {word: sign for sign, words in _SIGNS.items() for word in words.split()}
 
 register.filter("summary", summary)
 register.filter("drift", drift.describe)
@@ -32,6 +43,17 @@ register.filter("drift", drift.describe)
 @register.filter
 def tone(word: str) -> str:
     return _TONE_OF.get(word, "plain")
+
+
+@register.filter
+def sign(state: str) -> str:
+    return _SIGN_OF.get(state, "?")
+
+
+@register.filter
+def decided(details: dict[str, Any] | None) -> str:
+    """What a decision was about, such as `wave prod, generation 7`."""
+    return ", ".join(f"{key} {value}" for key, value in (details or {}).items())
 
 
 @register.filter
