@@ -74,8 +74,9 @@ def _going_back(request: HttpRequest, fleet: Fleet, generation: int) -> Object:
 @dataclass(frozen=True)
 class Decision:
     label: str
-    # Both are filled in from the details.
+    # These three are filled in from the details.
     title: str
+    done: str
     effect: str
     form: type[_Form]
     check: Callable[..., Any]
@@ -88,6 +89,7 @@ DECISIONS: dict[str, Decision] = {
     Operation.APPROVE: Decision(
         "Approve",
         "Approve generation {generation} of {fleet} for the wave {wave}",
+        "Approved generation {generation} for the wave {wave}.",
         "This goes out. The approval counts for generation {generation} alone; a later one asks again.",
         _ApprovalForm,
         Fleet.check_approval,
@@ -97,6 +99,7 @@ DECISIONS: dict[str, Decision] = {
     Operation.RETRY: Decision(
         "Retry",
         "Retry the rollout of {fleet}",
+        "The rollout is tried again.",
         "A halted rollout goes on, and an undone one starts again. From now on, members are written with your rights.",
         _Form,
         Fleet.check_retry,
@@ -105,6 +108,7 @@ DECISIONS: dict[str, Decision] = {
     Operation.SKIP: Decision(
         "Skip",
         "Skip a cluster of {fleet}",
+        "Skipped the cluster {cluster}.",
         "Until the Fleet next changes, the rollout does not wait for this cluster. If its wave has halted or was "
         "undone, the content goes on to the others.",
         _SkipForm,
@@ -114,6 +118,7 @@ DECISIONS: dict[str, Decision] = {
     Operation.UNDO: Decision(
         "Undo",
         "Undo generation {generation} of {fleet}",
+        "Generation {generation} is being undone.",
         "Each cluster that has generation {generation} goes back to what passed its wave before. The spec stays, so "
         "the Fleet is Stalled until you change it, roll it back or retry.",
         _UndoForm,
@@ -167,5 +172,5 @@ def _make(request: HttpRequest, resource: Resource, name: str, form: _Form) -> b
             return False
         else:
             DECISIONS[name].run(batch, target, **details)
-            messages.success(request, f"Done: {DECISIONS[name].title.format(fleet=resource, **details)}.")
+            messages.success(request, DECISIONS[name].done.format(**details))
     return True

@@ -42,6 +42,7 @@ class Application:
     clusters: set[int] = field(default_factory=set)
     cells: list[SafeString] = field(default_factory=list)
     versions: set[str] = field(default_factory=set)
+    unready: int = 0
 
     @property
     def title(self) -> str:
@@ -120,13 +121,14 @@ def _fill(rows: list[Application], columns: list[int], names: dict[int, str], re
         if application := by_fleet.get(owner) or by_name.get((kind, namespace, name)):
             version = _COMMIT.sub(r"\1", revision or "") or generations.get((owner, names[cluster]), "")
             application.versions.update(filter(None, [version]))
+            application.unready += state != State.READY
             links[id(application), cluster].append(_link(f"{address}{uid}/", state, version))
     for application in rows:
         application.cells = [mark_safe("".join(links[id(application), cluster])) for cluster in columns]
 
 
 def _link(address: str, state: str, version: str) -> str:
-    """Made here, since a template takes five times as long over a page of them."""
+    """Made here, since a page has over a thousand."""
     quiet = ' class="cp-unseen"' if state == State.READY and version else ""
     words = f'<i aria-hidden="true">{sign(state)}</i> {escape(version)} <small{quiet}>{escape(state)}</small>'
     return f'<a class="cp-cell cp-{tone(state)}" href="{address}">{words}</a>'

@@ -6,6 +6,7 @@ from controlplane.dashboard.excerpts import excerpt
 from controlplane.documents.values import Object, canonical, merge_patch
 from controlplane.fleets import placeholders, registry
 from controlplane.fleets.decisions import Fleet
+from controlplane.fleets.generations import pins_for
 from controlplane.fleets.schema import FleetSpec
 from controlplane.fleets.templates import Labels, Template, Unfit, pinned, source_of
 from controlplane.store.models import Revision
@@ -20,10 +21,9 @@ class _Generation:
         revisions = Revision.objects.filter(resource_uid=fleet.resource.pk, generation=number, erased_at=None)
         revision = revisions.order_by("-number").first()
         spec = revision and parse(FleetSpec, revision.content["spec"])[0]
-        origin = revision and Origin.of(revision)
         self._number = number
         self._template = Template(fleet.resource.name, spec) if spec else None
-        self._pins = (origin.pins if origin else None) or {}
+        self._origin = Origin.of(revision) if revision else None
 
     def member(self, cluster: str, labels: Labels) -> Object:
         """With its placeholders, so that clusters are alike; but with the commit or chart version. Raises Unfit."""
@@ -38,7 +38,7 @@ class _Generation:
             )
         except placeholders.MissingLabel as missing:
             raise Unfit(str(missing)) from None
-        return pinned(merge_patch(member, {"spec": {"source": moving}}), self._pins)
+        return pinned(merge_patch(member, {"spec": {"source": moving}}), pins_for(self._origin, cluster))
 
 
 def changes_for(fleet: Fleet, targets: Mapping[str, int]) -> list[Object]:

@@ -47,8 +47,10 @@ def resource_or_404(request: HttpRequest, uid: UUID) -> Resource:
 
 def keeper_of(resource: Resource) -> Resource | None:
     """The Fleet or its like that alone may change it. Whoever sees the resource learns that one's name."""
+    if resource.owner_id is None:
+        return None
     keepers = Resource.objects.filter(pk=resource.owner_id, cluster__name=FLEET)
-    return keepers.only("kind", "namespace", "name").first() if resource.owner_id else None
+    return keepers.only("kind", "namespace", "name").first()
 
 
 def revisions_of(request: HttpRequest, uid: UUID) -> QuerySet[Revision]:

@@ -64,6 +64,7 @@ def show(request: HttpRequest, uid: UUID) -> HttpResponse:
             {key: value[:MOST_CHILDREN] if isinstance(value, list) else value for key, value in resource.status.items()}
         ),
         origin=Origin.of(resource),
+        source=dig(resource.spec, "template", "spec", "source") if rollout else resource.spec.get("source"),
         undo_to=_undo_to(resource),
         steps=[] if rollout else _steps(resource),
         branches=_branches(resource, children),

@@ -60,7 +60,7 @@ class Offers:
 
     def undo(self) -> int | None:
         """The generation that it would undo."""
-        newest = self._fleet and self._fleet.undoable()
+        newest = self._fleet.undoable() if self._fleet else None
         return newest if self._is_open(Operation.UNDO, {"generation": newest}, Fleet.check_undo) else None
 
     def _is_open(self, operation: Operation, details: Object, check: Callable[..., Any]) -> bool:

@@ -32,7 +32,7 @@ class Generations:
             self._loaded[generation] = self._load(generation)
         if (content := self._loaded[generation]) is None:
             raise Unfit(f"generation {generation} can no longer be read")
-        return pinned(content[0].member(cluster, labels), _pins(content[1], cluster))
+        return pinned(content[0].member(cluster, labels), pins_for(content[1], cluster))
 
     def _load(self, generation: int) -> _Content | None:
         row = self._row
@@ -47,5 +47,5 @@ class Generations:
         return Template(row.name, spec), Origin.of(revision)
 
 
-def _pins(origin: Origin | None, cluster: str) -> Mapping[str, str]:
+def pins_for(origin: Origin | None, cluster: str) -> Mapping[str, str]:
     return origin.pins if origin and origin.pins and cluster not in (origin.barred or ()) else {}

@@ -8,13 +8,17 @@ import pytest
 from controlplane.accounts.access import Access
 from controlplane.administration import grants
 from controlplane.clusters.models import Cluster
+from controlplane.queue import subscriptions
 from controlplane.store.models import Resource, Revision
 from controlplane.store.revisions import OPERATOR, Author
 from controlplane.store.writes import changes
 from tests.dashboard.test_admin import ADD, SCRIPT, page_of, pages_about, submit
 from tests.fleets.support import FLEET
+from tests.sourced.conftest import register
+from tests.sourced.support import from_git, manifests
 from tests.support.objects import CONFIG_MAP, bundle, config_map, make, secret
 from tests.support.people import browser_as, person
+from tests.support.repositories import GitServer
 
 GATED = {"name": "prod", "approval": "Required"}
 
@@ -76,6 +80,22 @@ def test_an_approval_shows_what_goes_out_and_counts_once_and_for_that_alone(brow
         assert "(fleet)" not in answer.text.replace('value="(fleet)"', ""), url
     for rest in ("approve/", "approve/?wave=none&generation=3", "undo/?generation=x", "skip/?cluster=none", "retry/"):
         assert browser.get(page_of(resource, rest)).status_code in (400, 404, 409), rest
+
+
+def test_with_a_source_the_pages_name_the_commit(browser, harness):
+    with GitServer() as git:
+        register(git.origin, "git")
+        first = git.commit({"deploy/a.yaml": manifests(config_map("a", version="1"))})
+        document = fleet(harness, "")
+        document["spec"]["template"]["spec"] = from_git(git)["spec"]
+        resource = ship(harness, browser, document)
+        second = git.commit({"deploy/a.yaml": manifests(config_map("a", version="2"))}, "Raise the version")
+        subscriptions.look_now(lambda url: True)
+        shown = browser.get(offered(harness, browser, resource, "approve")).text
+        assert [one for one in (f"<del>{first}", f"<ins>{second}", "Raise the version") if one not in shown] == []
+        source = browser.get(page_of(resource)).text.partition('id="source"')[2].partition("</section>")[0]
+        assert (git.url in source, second[:12] in source) == (True, True)
+        assert f"</i> {first[:7]} " in browser.get("/admin/applications/").text
 
 
 def test_approval_is_offered_only_to_those_who_may_give_it(harness, superuser):

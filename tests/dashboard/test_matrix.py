@@ -52,8 +52,13 @@ def test_it_shows_members_and_namesakes_within_the_viewers_grants(browser):
             *(row(cluster, "shop", kind="NamespaceAccess", namespace="") for cluster in (first, second)),
         ]
     )
-    dns = ["dns 2 versions Bundle in infra", "✓ 0123456 Ready", "‖ 1.2.3 Paused", ""]
-    web = ["storefront 3 versions Fleet · Bundle in shop", "✓ gen 5 Ready", "✕ gen 4 Stalled", "✓ &lt;b&gt;1 Ready"]
+    dns = ["dns 2 versions 1 not Ready Bundle in infra", "✓ 0123456 Ready", "‖ 1.2.3 Paused", ""]
+    web = [
+        "storefront 3 versions 1 not Ready Fleet · Bundle in shop",
+        "✓ gen 5 Ready",
+        "✕ gen 4 Stalled",
+        "✓ &lt;b&gt;1 Ready",
+    ]
     assert table(browser) == [["Application", "c000", "c001", "c002"], dns, web]
     assert table(browser, "q=SHOP/web-two")[1:] == [web]
     assert table(browser, "labels=env=staging&q=dns") == [["Application", "c000"], ["dns Bundle in infra", dns[1]]]
