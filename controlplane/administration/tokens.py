@@ -16,6 +16,7 @@ from controlplane.accounts.access import EVERYWHERE, Scope
 from controlplane.accounts.models import Token
 from controlplane.administration import audit, scopes
 from controlplane.clusters.endpoint import Credentials, Endpoint
+from controlplane.clusters.models import FLEET
 from controlplane.documents.values import Object, timestamp
 from controlplane.kinds.signals import FieldError
 from controlplane.store.errors import Forbidden, Invalid, NotFound
@@ -105,4 +106,5 @@ def _end(author: Author, token: Token) -> Object:
 def our_endpoint(cluster: str, secret: str) -> Endpoint:
     """How kubectl reaches one cluster's resources through us."""
     authority = Path(settings.CA_FILE).read_text() if settings.CA_FILE else ""
-    return Endpoint(f"{settings.URL}/clusters/{cluster}", authority, credentials=Credentials(secret))
+    path = "fleet" if cluster == FLEET else f"clusters/{cluster}"
+    return Endpoint(f"{settings.URL}/{path}", authority, credentials=Credentials(secret))

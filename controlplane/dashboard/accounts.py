@@ -13,6 +13,7 @@ from controlplane.accounts.models import Role
 from controlplane.administration import grants, tokens
 from controlplane.administration.scopes import ScopeSpec
 from controlplane.clusters.kubeconfig import kubeconfig_for
+from controlplane.clusters.models import FLEET
 from controlplane.dashboard.pages import access_of, author_of, page, user_of
 from controlplane.dashboard.schema_form import SchemaForm
 from controlplane.documents.writing import to_yaml
@@ -85,9 +86,11 @@ def download_kubeconfig(request: HttpRequest) -> HttpResponse:
     if not settings.URL.startswith("https://"):
         raise BadRequest("kubectl sends a token only over HTTPS. The operator must set CONTROLPLANE_URL to such a URL.")
     _, secret = tokens.issue(author_of(request), user_of(request), tokens.TokenSpec(name="kubeconfig", days=30))
-    contexts = {
-        f"controlplane-{cluster}": tokens.our_endpoint(cluster.name, secret)
-        for cluster in access_of(request).clusters()
-    }
+    access = access_of(request)
+    contexts = {f"controlplane-{cluster}": tokens.our_endpoint(cluster.name, secret) for cluster in access.clusters()}
+    if access.place(FLEET):
+        # A cluster that is called fleet keeps its context.
+        name = "controlplane.fleet" if "controlplane-fleet" in contexts else "controlplane-fleet"
+        contexts[name] = tokens.our_endpoint(FLEET, secret)
     attachment = {"Content-Disposition": 'attachment; filename="controlplane.kubeconfig"'}
     return HttpResponse(to_yaml(kubeconfig_for(contexts)), content_type="application/yaml", headers=attachment)

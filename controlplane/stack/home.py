@@ -8,7 +8,6 @@ import random
 import secrets
 import socket
 import tempfile
-from functools import cached_property
 from pathlib import Path
 
 from controlplane.stack.errors import StackError
@@ -16,7 +15,6 @@ from controlplane.stack.errors import StackError
 LOOPBACK = "127.0.0.1"
 # Below the range that kernels hand to outgoing connections, so a port stays free while its server restarts.
 PORT_RANGE = (20000, 32000)
-_PORT_NAMES = ("postgres", "redis", "etcd", "etcd-peer", "kube-apiserver", "demo-git")
 
 
 def default_directory() -> Path:
@@ -42,6 +40,7 @@ def free_port() -> int:
 class Home:
     def __init__(self, directory: Path) -> None:
         self.path = directory.expanduser().absolute()
+        self._ports: dict[str, int] = {}
 
     def acquire(self) -> None:
         """Held until this process ends, however it ends."""
@@ -90,18 +89,16 @@ class Home:
         """Letters and digits alone, so that it needs no quoting anywhere."""
         return "".join(filter(str.isalnum, self.secret(name)))[:24]
 
-    @cached_property
-    def ports(self) -> dict[str, int]:
-        """Those of the last run where they are still free, so that copied kubeconfigs keep working."""
-        earlier = json.loads(self.read("run/ports.json") or "{}")
-        ports: dict[str, int] = {}
-        for name in _PORT_NAMES:
-            port = earlier.get(name)
-            while port is None or port in ports.values() or not is_free(port):
+    def port(self, name: str) -> int:
+        """That of the last run if it is still free, so that copied kubeconfigs keep working."""
+        if name not in self._ports:
+            known = json.loads(self.read("run/ports.json") or "{}")
+            port = known.pop(name, None)
+            while port is None or port in known.values() or not is_free(port):
                 port = free_port()
-            ports[name] = port
-        self.write("run/ports.json", json.dumps(ports))
-        return ports
+            self._ports[name] = port
+            self.write("run/ports.json", json.dumps(known | {name: port}))
+        return self._ports[name]
 
     def publish_settings(self, variables: dict[str, str]) -> None:
         self.write("run/settings.json", json.dumps(variables))

@@ -21,7 +21,7 @@ class Stack:
     """`DATABASE_URL` and `REDIS_URL` in the environment, and `kubeconfig`, each replace an embedded part."""
 
     def __init__(
-        self, directory: Path, environment: Mapping[str, str], kubeconfig: Path | None = None, port: int = 8000
+        self, directory: Path, environment: Mapping[str, str], kubeconfig: Path | None = None, port: int = 8000, clusters: int | None = None,
     ) -> None:
         self.home = Home(directory)
         self.home.acquire()
@@ -29,7 +29,9 @@ class Stack:
         self.port = port
         self._serving = certificates.issue(self.home, "web")
         self._environment = {name: value for name, value in environment.items() if value}
-        self.sandbox = None if kubeconfig else sandbox.Sandbox(self.home)
+        numbers = () if kubeconfig else sandbox.numbers_in(self.home, clusters)
+        self.sandboxes = [sandbox.Sandbox(self.home, number) for number in numbers]
+        self.sandbox = next(iter(self.sandboxes), None)
         if self.sandbox:
             self.cluster_name, self._kubeconfig = sandbox.NAME, self.sandbox.kubeconfig
         elif kubeconfig:
@@ -57,10 +59,8 @@ class Stack:
             servers.append(storage.postgres_service(self.home, self.supervisor))
         if "REDIS_URL" not in self._environment:
             servers.append(storage.redis_service(self.home))
-        self.supervisor.start(*servers, *([self.sandbox.etcd()] if self.sandbox else []))
+        sandbox.start(self.supervisor, self.sandboxes, *servers)
         if self.sandbox:
-            self.supervisor.start(self.sandbox.api_server())
-            self.supervisor.start(self.sandbox.controller_manager())
             self._link_kubectl(self.sandbox.programs)
         self.home.publish_settings(self.settings)
 
@@ -81,7 +81,7 @@ class Stack:
         bootstrap = [self.cluster_name, f"--kubeconfig={self._kubeconfig}", f"--dir={self.home.path}"]
         bootstrap += ["--sandbox"] if self.sandbox else []
         bootstrap += ["--demo"] if with_demo else []
-        git_port = self.home.ports["demo-git"]
+        git_port = self.home.port("demo-git")
         self.supervisor.run(self.command("bootstrap", *bootstrap, f"--git-port={git_port}"))
         self._write_kubeconfig()
         if demo.repository_in(self.home).exists():
@@ -99,13 +99,13 @@ class Stack:
         self.supervisor.start(self.command("web", f"--bind={LOOPBACK}:{self.port}", ready_port=self.port))
 
     def _write_kubeconfig(self) -> None:
-        server, token = (
-            f"https://{LOOPBACK}:{self.port + 1}/clusters/{self.cluster_name}",
-            self.home.read("token").strip(),
-        )
-        ours = Endpoint(server, self._serving.authority.read_text(), credentials=Credentials(token))
-        contexts = {sandbox.NAME: self.sandbox.endpoint} if self.sandbox else {}
-        self.home.write("kubeconfig", to_yaml(kubeconfig_for(contexts | {"controlplane": ours})))
+        authority, credentials = self._serving.authority.read_text(), Credentials(self.home.read("token").strip())
+        paths = {"controlplane": f"clusters/{self.cluster_name}", "controlplane-fleet": "fleet"}
+        paths |= {f"controlplane-{one.name}": f"clusters/{one.name}" for one in self.sandboxes[1:]}
+        contexts = {one.name: one.endpoint for one in self.sandboxes}
+        for name, path in paths.items():
+            contexts[name] = Endpoint(f"https://{LOOPBACK}:{self.port + 1}/{path}", authority, credentials=credentials)
+        self.home.write("kubeconfig", to_yaml(kubeconfig_for(contexts)))
 
     def stop(self) -> None:
         self.supervisor.stop()

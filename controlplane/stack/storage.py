@@ -17,11 +17,11 @@ from controlplane.stack.supervisor import Service, Supervisor
 
 
 def postgres_url(home: Home) -> str:
-    return f"postgres://controlplane:{home.password('postgres')}@{LOOPBACK}:{home.ports['postgres']}/postgres"
+    return f"postgres://controlplane:{home.password('postgres')}@{LOOPBACK}:{home.port('postgres')}/postgres"
 
 
 def redis_url(home: Home) -> str:
-    return f"redis://:{home.password('redis')}@{LOOPBACK}:{home.ports['redis']}/0"
+    return f"redis://:{home.password('redis')}@{LOOPBACK}:{home.port('redis')}/0"
 
 
 def postgres_service(home: Home, supervisor: Supervisor) -> Service:
@@ -30,7 +30,7 @@ def postgres_service(home: Home, supervisor: Supervisor) -> Service:
         _initialise(home, supervisor, programs).rename(folder)
     options = {
         "listen_addresses": LOOPBACK,
-        "port": home.ports["postgres"],
+        "port": home.port("postgres"),
         "unix_socket_directories": "",
         # Failed statements hold users' data.
         "log_min_error_statement": "panic",
@@ -87,7 +87,7 @@ def _initialise(home: Home, supervisor: Supervisor, programs: Path) -> Path:
 def redis_service(home: Home) -> Service:
     lines = [
         f"bind {LOOPBACK}",
-        f"port {home.ports['redis']}",
+        f"port {home.port('redis')}",
         f"requirepass {home.password('redis')}",
         "maxmemory-policy noeviction",
         # It holds only wake-ups.

@@ -1,7 +1,7 @@
 import pytest
 
 from controlplane.stack.home import Home
-from controlplane.stack.sandbox import Sandbox
+from controlplane.stack.sandbox import Sandbox, start
 from controlplane.stack.supervisor import Supervisor
 from tests.fleets.support import Sites
 
@@ -9,16 +9,13 @@ from tests.fleets.support import Sites
 @pytest.fixture(scope="session")
 def other_sandboxes(tmp_path_factory):
     """Two more real API servers, each with its own etcd and controllers."""
-    homes = [Home(tmp_path_factory.mktemp("sandbox")) for _ in range(2)]
-    pairs = [(Supervisor(home), Sandbox(home)) for home in homes]
+    home = Home(tmp_path_factory.mktemp("sandboxes"))
+    supervisor, sandboxes = Supervisor(home), [Sandbox(home, number) for number in (2, 3)]
     try:
-        for supervisor, sandbox in pairs:
-            for service in (sandbox.etcd, sandbox.api_server, sandbox.controller_manager):
-                supervisor.start(service())
-        yield [sandbox for _, sandbox in pairs]
+        start(supervisor, sandboxes)
+        yield sandboxes
     finally:
-        for supervisor, _ in pairs:
-            supervisor.stop()
+        supervisor.stop()
 
 
 @pytest.fixture

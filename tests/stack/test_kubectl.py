@@ -5,13 +5,14 @@ import re
 import signal
 import subprocess
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 import yaml
 from kubernetes import config, dynamic
 
 from controlplane.documents.writing import to_yaml
-from tests.support.objects import broker, bundle, cluster_bundle, config_map, secret, workload
+from tests.support.objects import broker, bundle, cluster_bundle, config_map, example, secret, workload
 from tests.support.stack import polled
 
 BUNDLES = "/clusters/sandbox/apis/controlplane.internal/v1/namespaces/default/bundles"
@@ -19,9 +20,9 @@ BUNDLES = "/clusters/sandbox/apis/controlplane.internal/v1/namespaces/default/bu
 
 @pytest.fixture
 def kubectl(stack):
-    def run(arguments, document=None, code=0, **variables):
+    def run(arguments, document=None, code=0, context="controlplane", **variables):
         text = document if isinstance(document, str | None) else to_yaml(document)
-        result = stack.kubectl("--context=controlplane", *arguments.split(), check=False, text=text, **variables)
+        result = stack.kubectl(f"--context={context}", *arguments.split(), check=False, text=text, **variables)
         assert result.returncode == code, result.stderr
         assert code or not result.stderr
         return result.stdout + result.stderr
@@ -175,6 +176,33 @@ def test_get_watch_prints_each_change(stack, kubectl):
             watching.kill()
 
 
+def test_a_fleet_in_its_own_context(stack, kubectl):
+    fleets, file = partial(kubectl, context="controlplane-fleet"), to_yaml(example("fleet")[0])
+    assert "+kind: Fleet" in fleets("diff -f -", file, code=1)
+    assert [fleets("apply -f -", file).split()[-1] for _ in range(2)] == ["created", "unchanged"]
+    assert fleets("diff -f -", file) == ""
+    assert re.search(r"^\+ +(- )?image: nginx:2", fleets("diff -f -", file.replace("nginx:1", "nginx:2"), code=1), re.M)
+    fleets("wait --for=jsonpath={.status.waves[1].phase}=AwaitingApproval fleet/storefront --timeout=60s")
+    assert re.search(r"ApprovalWanted .* Wave prod waits for approval", fleets("describe fleet storefront"))
+    assert "must stay Ready" in fleets("explain fleet.spec.waves.soak")
+
+    command = stack.kubectl_command("--context=controlplane-fleet", "get", "fleets", "-w")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watching:
+        try:
+            rows = (line.split()[:-1] for line in watching.stdout)
+            assert next(rows) == ["NAME", "READY", "STATE", "CLUSTERS", "UPDATED", "HEALTHY"]
+            assert next(rows)[:2] == ["storefront", "False"]
+            approve = "/fleet/apis/controlplane.internal/v1/fleets/storefront/approve"
+            stack.call("POST", approve, json={"wave": "prod", "generation": 1})
+            fleets("wait --for=condition=Ready fleet/storefront --timeout=60s")
+            assert ["storefront", "True", "Ready", "1", "1", "1"] in rows
+        finally:
+            watching.kill()
+    assert "Fleet storefront" in kubectl("delete bundle storefront", code=1)
+    fleets("delete fleet storefront")
+    kubectl("delete bundle storefront")
+
+
 def test_the_python_clients_dynamic_client(stack, tmp_path):
     with config.new_client_from_config(str(stack.directory / "kubeconfig"), "controlplane") as connection:
         client = dynamic.DynamicClient(connection, cache_file=str(tmp_path / "discovery.json"))
@@ -206,6 +234,7 @@ def test_a_downloaded_kubeconfig_works_until_its_token_is_revoked(stack, tmp_pat
     assert yaml.safe_load(answer.text)["current-context"] == "controlplane-sandbox"
     options = [f"--kubeconfig={tmp_path}/config", "get", "clusterbundles"]
     stack.kubectl(*options)
+    stack.kubectl(options[0], "--context=controlplane-fleet", "get", "fleets")
 
     header = {"Authorization": f"Bearer {yaml.safe_load(answer.text)['users'][0]['user']['token']}"}
     with stack.request("GET", f"{BUNDLES}?watch=true&labelSelector=none", headers=header, stream=True) as watch:

@@ -65,6 +65,8 @@ def test_a_busy_port_is_named(tmp_path):
 def test_options_that_cannot_work_are_refused(tmp_path):
     assert "no file" in run_command("up", "--dir", tmp_path / "new", "--restore", tmp_path / "typo.zip").stderr
     assert "sandbox only" in run_command("up", "--dir", tmp_path, "--demo", "--kubeconfig", tmp_path / "any").stderr
+    assert "counts sandboxes" in run_command("up", "--dir", tmp_path, "--clusters=2", "--kubeconfig=any").stderr
+    assert "between 1 and 10, not 0" in run_command("up", "--dir", tmp_path, "--clusters=0").stderr
 
 
 def test_a_failed_download_says_what_to_do(tmp_path, monkeypatch):

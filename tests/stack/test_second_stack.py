@@ -1,4 +1,4 @@
-"""What the shared stack cannot show, in two starts of one other: `--restore` with a plug-in, then `--demo` without."""
+"""What the shared stack cannot show, in starts of one other: `--restore` with a plug-in, then `--demo --clusters 2`."""
 
 import json
 import os
@@ -18,6 +18,7 @@ from tests.support.stack import RunningStack, clean_environment, polled, run_com
 
 BUNDLES = "/clusters/sandbox/apis/controlplane.internal/v1/namespaces/default/bundles"
 GUESTBOOK = f"{BUNDLES}/guestbook"
+STOREFRONT = "/fleet/apis/controlplane.internal/v1/fleets/storefront"
 WEBSITE = "/clusters/sandbox/apis/example.com/v1/namespaces/default/websites/home"
 
 
@@ -35,7 +36,8 @@ def restored(stack, site_packages, tmp_path_factory):
     stack.await_ready(f"{BUNDLES}/app")
     folder, key = tmp_path_factory.mktemp("second"), stack.settings["CONTROLPLANE_ENCRYPTION_KEYS"]
     assert run_command("backup", folder / "backup.zip", CONTROLPLANE_DIR=str(stack.directory)).returncode == 0
-    variables = {"CONTROLPLANE_ENCRYPTION_KEYS": key, "PYTHONPATH": os.fspath(site_packages)}
+    path = os.pathsep.join(filter(None, [os.fspath(site_packages), os.environ.get("PYTHONPATH")]))
+    variables = {"CONTROLPLANE_ENCRYPTION_KEYS": key, "PYTHONPATH": path}
     with RunningStack(folder / "new", "--restore", folder / "backup.zip", **variables) as running:
         yield running
 
@@ -52,7 +54,7 @@ def website(restored):
 def demo(restored, website, site_packages):
     (site_packages / "website.py").write_text("raise ImportError")
     restored.stop()
-    restored.options = ["--demo"]
+    restored.options = ["--demo", "--clusters=2"]
     del restored.variables["CONTROLPLANE_ENCRYPTION_KEYS"]
     restored.start()
     return restored
@@ -96,15 +98,28 @@ def test_the_loss_of_a_plug_in_leaves_the_children(demo):
 
 def test_the_demo_loads_every_example_and_each_becomes_ready(demo):
     documents = [document for path in EXAMPLES.glob("*.yaml") for document in example(path.stem)]
-    assert {document["kind"] for document in documents} == {
-        one.parent.name for one in installed().all() if not one.parent.internal
-    }
-    for document in documents:
+    kinds = {one.parent.name for one in installed().all() if not (one.parent.internal or one.parent.clusterless)}
+    assert {document["kind"] for document in documents} == kinds | {"Fleet"}
+    for document in (document for document in documents if document["kind"] in kinds):
         metadata, kind = document["metadata"], installed().by_name(document["kind"]).parent
         place = f"/namespaces/{metadata.get('namespace', 'default')}" if kind.namespaced else ""
         demo.await_ready(f"/clusters/sandbox/apis/{kind.api_version}{place}/{kind.plural}/{metadata['name']}")
     copy = polled(lambda: demo.live("configmap", "eventing-config-logging", "-n", "tenant-a"))
     assert copy["data"] == {"level": "info"}
+
+
+def test_the_demos_fleet_passes_the_second_cluster_and_waits_for_approval_before_the_first(demo):
+    def environment(cluster):
+        live = demo.live("deployment", "storefront", f"--context={cluster}")
+        return live and [one["value"] for one in live["spec"]["template"]["spec"]["containers"][0]["env"]]
+
+    polled(lambda: demo.call("GET", STOREFRONT)["status"]["conditions"][0]["reason"] == "AwaitingApproval")
+    assert (environment("sandbox"), environment("sandbox-2")) == (None, ["sandbox-2", "us"])
+    members = demo.kubectl("--context=controlplane-sandbox-2", "get", "bundles", "-oname").stdout
+    assert members == "bundle.controlplane.internal/storefront\n"
+    demo.call("POST", f"{STOREFRONT}/approve", json={"wave": "prod", "generation": 1})
+    demo.await_ready(STOREFRONT)
+    assert environment("sandbox") == ["sandbox", "eu"]
 
 
 def commit_in(demo, replicas):
@@ -130,12 +145,17 @@ def test_the_demos_bundle_follows_a_commit_and_runs_its_hook_again(demo):
     assert demo.live("job", "guestbook-migration")["metadata"]["uid"] != migration["metadata"]["uid"]
 
 
-def test_the_demos_repository_outlives_the_option_and_its_port(demo):
+def test_the_clusters_their_edited_labels_and_the_demos_repository_outlive_the_options_and_a_port(demo):
     before, migration = demo.await_ready(GUESTBOOK), demo.live("job", "guestbook-migration")
+    storefront = demo.live("deployment", "storefront", "--context=sandbox-2")
+    demo.call("PATCH", "/clusters/sandbox-2", json={"metadata": {"labels": None}})
     demo.stop()
+    assert "has 2 clusters" in run_command("up", "--dir", demo.directory, "--clusters=1").stderr
     demo.options = []
     with socket.create_server(("127.0.0.1", json.loads((demo.directory / "run/ports.json").read_text())["demo-git"])):
         demo.start()
+    assert demo.live("deployment", "storefront", "--context=sandbox-2") == storefront
+    assert [bool(one["metadata"]["labels"]) for one in demo.call("GET", "/clusters")["items"]] == [True, False]
     after = demo.await_ready(GUESTBOOK)
     assert after["spec"]["source"]["git"]["url"] != before["spec"]["source"]["git"]["url"]
     assert after["status"]["source"] == before["status"]["source"]

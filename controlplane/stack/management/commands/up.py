@@ -8,7 +8,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from controlplane.sources.programs import confinement, locating
-from controlplane.stack import demo
+from controlplane.stack import demo, sandbox
 from controlplane.stack.errors import StackError
 from controlplane.stack.home import LOOPBACK, default_directory
 from controlplane.stack.launcher import Stack, require_free_ports
@@ -25,12 +25,17 @@ class Command(BaseCommand):
         parser.add_argument("--dir", type=Path, default=default_directory(), help="default: %(default)s")
         parser.add_argument("--port", type=int, default=8000, help="HTTP, and HTTPS on the next; default: %(default)s")
         parser.add_argument("--demo", action="store_true", help="load the examples into the sandbox")
+        parser.add_argument("--clusters", type=int, metavar="N", help="sandboxes; default: as many as before, or 1")
         parser.add_argument("--kubeconfig", type=Path, metavar="FILE", help="manage this cluster, not a sandbox")
         parser.add_argument("--restore", type=Path, metavar="FILE", help="start from this backup, in a new folder")
 
     def handle(self, *args: Any, **options: Any) -> None:
         if options["demo"] and options["kubeconfig"]:
             raise CommandError("--demo is for the sandbox only, so it cannot go with --kubeconfig.")
+        if (count := options["clusters"]) is not None and options["kubeconfig"]:
+            raise CommandError("--clusters counts sandboxes, so it cannot go with --kubeconfig.")
+        if count is not None and not 1 <= count <= sandbox.MOST:
+            raise CommandError(f"--clusters must be between 1 and {sandbox.MOST}, not {count}.")
         if options["restore"] and not options["restore"].is_file():
             raise CommandError(f"There is no file {options['restore']} to restore.")
         for number in STOP_SIGNALS:
@@ -38,7 +43,7 @@ class Command(BaseCommand):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.default_int_handler)
         try:
-            stack = Stack(options["dir"], os.environ, options["kubeconfig"], options["port"])
+            stack = Stack(options["dir"], os.environ, options["kubeconfig"], options["port"], count)
             self._run(stack, options["demo"], options["restore"])
         except StackError as error:
             raise CommandError(error) from None
@@ -82,12 +87,19 @@ def _welcome(stack: Stack, with_demo: bool) -> str:
         "Cluster": stack.cluster_name,
         "Logs": str(folder / "logs"),
     }
-    if stack.sandbox:
+    contexts = ["controlplane is our API", "controlplane-fleet has the Fleets"]
+    if len(stack.sandboxes) > 1:
+        rows["Cluster"] = ", ".join(one.name for one in stack.sandboxes)
+        rows["Cluster"] += " (real API servers without nodes; a simulator reports their pods ready)"
+        contexts[0] = "each cluster has its name; controlplane, controlplane-sandbox-2 and so on are our API for each"
+    elif stack.sandbox:
         rows["Cluster"] += " (a real API server without nodes; a simulator reports its pods ready)"
+        contexts.insert(0, "sandbox is the cluster")
+    if stack.sandbox:
         rows["kubectl"] = shlex.join([str(folder / "bin/kubectl"), "--kubeconfig", str(folder / "kubeconfig")])
-    rows["Contexts"] = (
-        "sandbox is the cluster; " if stack.sandbox else ""
-    ) + f"controlplane is our API (in {folder / 'kubeconfig'})"
+    rows["Contexts"] = f"{'; '.join(contexts)} (in {folder / 'kubeconfig'})"
+    if with_demo:
+        rows["Rollout"] = "the Fleet storefront asks for approval of each change; see the Overview"
     if (repository := demo.repository_in(stack.home)).exists():
         rows["Demo"] = f"commit in {repository}, and the bundle guestbook follows"
     elif with_demo:
