@@ -220,6 +220,16 @@ def clusters_with_work() -> list[int]:
     return [cluster_id for (cluster_id,) in rows]
 
 
+def seconds_until_due(within: float) -> list[float]:
+    """For the timers and retries that come due so soon. Rounded up to a twentieth of a second, so there are few."""
+    rows = query(
+        """SELECT DISTINCT ceil(extract(epoch FROM due_at - now()) * 20)::float / 20 FROM store_work
+           WHERE due_at > now() AND due_at <= now() + %(within)s * interval '1s'""",
+        {"within": within},
+    )
+    return [seconds for (seconds,) in rows]
+
+
 def _update_batch(leases: Sequence[Lease], assignments: str, when_locked: str) -> None:
     query(
         f"""UPDATE store_work SET {assignments} WHERE resource_id IN (

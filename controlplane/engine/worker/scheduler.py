@@ -29,12 +29,21 @@ _threads = ThreadPoolExecutor(WORKER_THREADS, thread_name_prefix="scheduler")
 def _sweep() -> None:
     """Finds what no message announced: timers, retries, resyncs, lapsed leases and lost wake-ups."""
     resyncs.mark_due(settings.RESYNC_SECONDS, settings.DEEP_RESYNC_SECONDS, watched_children)
-    for cluster_id in leases.clusters_with_work():
-        batches.start(cluster_id)
+    # What comes due before the next sweep starts on time. No timer is shorter than the period, so none is missed.
+    for seconds in leases.seconds_until_due(within=PERIODS["sweep"] + TICK_SECONDS):
+        alarm = threading.Timer(seconds, _start, [_start_passes])
+        alarm.daemon = True
+        alarm.start()
+    _start_passes()
     pollers.renew_leases()
     pollers.start_due()
     for cluster_id in cluster_probes.claim_due_probes():
         _start(cluster_probes.probe, cluster_id)
+
+
+def _start_passes() -> None:
+    for cluster_id in leases.clusters_with_work():
+        batches.start(cluster_id)
 
 
 def _poll() -> None:
