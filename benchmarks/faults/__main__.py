@@ -13,13 +13,16 @@ import psycopg
 
 from benchmarks.faults.checker import Checker
 from benchmarks.faults.injector import WATCHERS, WORKERS, Injector
-from benchmarks.faults.world import World
+from benchmarks.faults.rollout_checker import RolloutChecker
+from benchmarks.faults.rollouts import Rollouts
+from benchmarks.faults.world import MARKER, World
+from benchmarks.git_server import GitServer
 from benchmarks.lab import Lab, wait_for
 from controlplane.clusters.errors import ClusterError
 from reconcilers.testing.proxy import Proxy
 
 FAULT_EVERY_SECONDS = 1.5
-CHANGE_EVERY_SECONDS = 0.4
+CHANGE_EVERY_SECONDS = 0.3
 GIVE_UP_SECONDS = 150
 
 
@@ -60,34 +63,35 @@ def _inject(lab: Lab, faults: dict[str, Callable[[], bool]], count: int, chance:
     return done
 
 
-def _settle(lab: Lab, checker: Checker) -> list[str]:
+def _settle(rollouts: Rollouts, checker: Checker) -> list[str]:
     started, problems = time.monotonic(), ["the servers did not come back"]
     slowest: list[str] = []
     while problems and time.monotonic() < started + GIVE_UP_SECONDS:
         time.sleep(0.5)
-        lab.stack.supervisor.restart_dead()
+        rollouts.world.lab.stack.supervisor.restart_dead()
+        rollouts.attend()
         with suppress(ClusterError, psycopg.OperationalError):
             problems = checker.unsettled()
             slowest = problems or slowest
     if slowest:
-        print(f"Last to settle: {'; '.join(slowest)[:600]}")
+        print(f"Last to settle: {'; '.join(slowest)[:600]}", flush=True)
     return problems
 
 
-def _round(world: World, checker: Checker, faults: dict[str, Callable[[], bool]], count: int, seed: int) -> bool:
+def _round(rollouts: Rollouts, checker: Checker, faults: dict[str, Callable[[], bool]], count: int, seed: int) -> bool:
     """Whether anything was violated."""
-    lab, stop = world.lab, threading.Event()
+    lab, stop = rollouts.world.lab, threading.Event()
 
     def keep_changing() -> None:
         while not stop.wait(CHANGE_EVERY_SECONDS):
-            world.change_something()
+            rollouts.chance.choice([rollouts, rollouts.world]).change_something()
 
     (people := threading.Thread(target=keep_changing, daemon=True)).start()
     done = _inject(lab, faults, count, random.Random(seed))
     last_fault = time.monotonic()
     stop.set()
     wait_for(lambda: lab.stack.supervisor.restart_dead() or not people.is_alive())  # type: ignore[func-returns-value]
-    violations = _settle(lab, checker)
+    violations = _settle(rollouts, checker)
     recovery = time.monotonic() - last_fault
     violations += checker.lasting()
 
@@ -129,24 +133,29 @@ def main() -> int:
     )
     parser.add_argument("--seed", type=int, default=1, help="it fixes the draws, though not the timing")
     parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--clusters", type=int, choices=(1, 2), default=2, help="with 1, Fleets have no canary")
     parser.add_argument("--only", metavar="FAULT", help="such as freeze")
     parser.add_argument(
         "--then-unfenced", action="store_true", help="a second round freezes a worker without fencing, and should fail"
     )
     options = parser.parse_args()
 
-    with Lab() as lab, Proxy(lab.sandbox.endpoint) as proxy:
+    with Lab(clusters=options.clusters) as lab, Proxy(lab.sandbox.endpoint) as proxy, GitServer(password=MARKER) as git:
         world = World(lab, random.Random(options.seed))
-        faults = Injector(world, proxy, options.seed).faults()
+        rollouts = Rollouts(world, git, world.chance)
+        faults = Injector(world, proxy, git, options.seed).faults()
         if options.only not in (None, *faults):
             parser.error(f"--only takes one of: {', '.join(faults)}")
         _start(lab, proxy)
         world.prepare()
-        checker = Checker(world)
-        wait_for(lambda: not checker.unsettled(), 120, every=0.5)
+        checker = RolloutChecker(rollouts)
+        rollouts.prepare()
+        if problems := _settle(rollouts, checker):
+            print("Before any fault:")
+            return _report(problems)
 
         chosen = {options.only: faults[options.only]} if options.only else faults
-        failed = [_round(world, checker, chosen, options.faults, options.seed)]
+        failed = [_round(rollouts, checker, chosen, options.faults, options.seed)]
         if options.then_unfenced:
             failed.append(_round_without_fencing(lab, checker, faults["freeze"], options.seed))
     return sum(failed)

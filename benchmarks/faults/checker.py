@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from benchmarks.faults import rollouts
 from benchmarks.faults.world import (
     CONFIG_MAP,
     DEPLOYMENT,
@@ -62,7 +63,10 @@ class Checker(Listener):
 
     def unsettled(self) -> list[str]:
         """What may still put itself right."""
-        resources = self._lab.rows("SELECT uid::text, kind, name, packed_spec, state, status FROM store_resource")
+        resources = self._lab.rows(
+            f"""SELECT uid::text, kind, name, packed_spec, state, status FROM store_resource
+                WHERE kind <> 'Fleet' AND namespace <> '{rollouts.SPACE}'"""
+        )
         children = [
             live for kind in _CHILD_KINDS for page in self._lab.cluster.pages(kind, "", OWNER) for live in page["items"]
         ]

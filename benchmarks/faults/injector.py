@@ -12,6 +12,7 @@ import psutil
 import redis
 
 from benchmarks.faults.world import CONFIG_MAP, DEPLOYMENT, SECRET, SPACE, World, manifest
+from benchmarks.git_server import GitServer
 from controlplane.clusters.errors import ClusterError
 from controlplane.clusters.references import ObjectRef
 from controlplane.stack.supervisor import STEADY_SECONDS
@@ -24,8 +25,9 @@ Rule = Callable[[Seen], Answer | None]
 
 
 class Injector:
-    def __init__(self, world: World, proxy: Proxy, seed: int) -> None:
+    def __init__(self, world: World, proxy: Proxy, git: GitServer, seed: int) -> None:
         self._world, self._lab, self._proxy = world, world.lab, proxy
+        self._git, self._git_is_down = git, threading.Lock()
         self._chance = random.Random(seed)
         self._rules: list[Rule] = []
         self._freezing = threading.Lock()
@@ -41,7 +43,8 @@ class Injector:
             "flush Redis": self._flush_redis,
             "restart Redis": partial(self._kill, "redis"),
             "restart Postgres": partial(self._kill, "postgres"),
-            "restart the API server": self._restart_the_api_server,
+            "restart an API server": self._restart_an_api_server,
+            "stop Git": self._stop_git,
             "stall requests": partial(self._for_a_while, self._stall),
             "stall watches": self._silence_watches,
             "lose answers": self._lose_answers,
@@ -60,11 +63,19 @@ class Injector:
                 return True
         return False
 
-    def _restart_the_api_server(self) -> bool:
+    def _restart_an_api_server(self) -> bool:
         """Left running, the controller manager backs off for up to a minute, and the run would measure that."""
-        if is_killed := self._kill("kube-apiserver"):
-            self._lab.signal("kube-controller-manager", signal.SIGKILL)
+        number = self._chance.choice(self._lab.stack.sandboxes).name.removeprefix("sandbox")
+        if is_killed := self._kill(f"kube-apiserver{number}"):
+            self._lab.signal(f"kube-controller-manager{number}", signal.SIGKILL)
         return is_killed
+
+    def _stop_git(self) -> bool:
+        with self._git_is_down:
+            self._git.stop()
+            time.sleep(4)
+            self._git.start()
+        return True
 
     def _freeze_a_worker(self) -> bool:
         """In the middle of a pass, which another worker then overtakes with a newer spec."""

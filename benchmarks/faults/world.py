@@ -23,6 +23,7 @@ SECRET, CONFIG_MAP, DEPLOYMENT = (
     ObjectType("apps/v1", "Deployment"),
 )
 _EXAMPLES = Path(__file__).parents[2] / "examples"
+_JSON = "application/json"
 _OURS = "controlplane.internal/v1"
 # The API version, whether it has a namespace, and how many names there are to choose from.
 KINDS = {
@@ -94,11 +95,17 @@ class World:
         path = self.lab.cluster.discovery.route(ObjectRef.of(wanted).type).path(namespace)
         return self.lab.cluster.transport.request("POST", path, body=wanted)
 
-    def _send(self, method: str, path: str, body: Object, content_type: str = "application/json") -> None:
+    def request(self, method: str, path: str, body: Object | None = None, content_type: str = _JSON) -> Object | None:
+        """The answer, if it says that this was done."""
         headers = {"Authorization": self.lab.session.headers["Authorization"], "Content-Type": content_type}
         with suppress(requests.RequestException):
             if (response := requests.request(method, self.lab.url + path, json=body, headers=headers, timeout=15)).ok:
-                self.acknowledged.append(response.json())
+                return dict(response.json())
+        return None
+
+    def _send(self, method: str, path: str, body: Object, content_type: str = _JSON) -> None:
+        if answer := self.request(method, path, body, content_type):
+            self.acknowledged.append(answer)
 
     def save(self, kind: str, name: str, spec: Object) -> None:
         document = {"apiVersion": KINDS[kind][0], "kind": kind, "metadata": {"name": name}, "spec": spec}

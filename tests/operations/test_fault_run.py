@@ -6,7 +6,7 @@ from tests.support.stack import clean_environment
 
 
 def test_a_short_run_of_faults_violates_nothing_and_the_checker_fails_without_fencing():
-    command = [sys.executable, "-m", "benchmarks.faults", "--seed=3", "--faults=14", "--then-unfenced"]
+    command = [sys.executable, "-m", "benchmarks.faults", "--seed=3", "--faults=15", "--clusters=1", "--then-unfenced"]
     result = subprocess.run(
         command, cwd=Path(__file__).parents[2], env=clean_environment(), capture_output=True, text=True
     )
