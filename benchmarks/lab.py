@@ -23,6 +23,7 @@ from controlplane.clusters.transport import tls_context
 from controlplane.documents.values import Object
 from controlplane.stack.home import free_port
 from controlplane.stack.launcher import Stack
+from controlplane.stack.sandbox import Sandbox
 
 T = TypeVar("T")
 PRODUCT = ("web", "web-https", "worker", "watch", "beat", "postgres", "redis")
@@ -47,11 +48,11 @@ def _megabytes(pid: int, measure: str) -> float:
 
 
 class Lab:
-    def __init__(self, settings: Mapping[str, str] | None = None) -> None:
+    def __init__(self, settings: Mapping[str, str] | None = None, clusters: int = 1) -> None:
         ours = ("CONTROLPLANE_", "DATABASE_URL", "REDIS_URL")
         environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         folder = Path(tempfile.mkdtemp(prefix="controlplane-lab-"))
-        self.stack = Stack(folder, environment | dict(settings or {}), port=free_port())
+        self.stack = Stack(folder, environment | dict(settings or {}), port=free_port(), clusters=clusters)
         assert self.stack.sandbox
         self.sandbox = self.stack.sandbox
         self.cluster = ClusterClient(self.sandbox.endpoint)
@@ -89,8 +90,9 @@ class Lab:
             raise RuntimeError(response.data.decode())
         return response.data
 
-    def create_namespace(self, name: str, labels: Mapping[str, str] | None = None) -> None:
-        self.kubernetes("POST", "/api/v1/namespaces", {"metadata": {"name": name, "labels": labels}})
+    def create_namespace(self, name: str, labels: Mapping[str, str] | None = None, sandbox: Sandbox | None = None) -> None:
+        client = ClusterClient(sandbox.endpoint) if sandbox else self.cluster
+        client.transport.request("POST", "/api/v1/namespaces", body={"metadata": {"name": name, "labels": labels}})
 
     def rows(self, statement: str) -> list[Any]:
         if self._database is None or self._database.closed:

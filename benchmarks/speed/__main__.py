@@ -9,6 +9,7 @@ from functools import partial
 import psutil
 
 from benchmarks.speed import measures
+from benchmarks.speed.fleets import fleets
 from benchmarks.speed.growth import growth
 from benchmarks.speed.sources import sources
 
@@ -18,22 +19,21 @@ LONG: Parts = {
     "scale": measures.scale,
     "clusters": measures.clusters,
     "bystanders": measures.bystanders,
-    "growth": growth,
-    "sources": sources,
 }
+SCALED = {"growth": growth, "sources": sources, "fleets": fleets}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description="Prints medians and ranges.")
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(REPEATED | LONG)}; default: all")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join([*REPEATED, *LONG, *SCALED])}; default: all")
     parser.add_argument(
         "--rounds", type=int, default=3, help=f"of {', '.join(REPEATED)}, by turns; the others run once"
     )
     parser.add_argument(
-        "--scale", type=float, default=1, help="multiplies the sizes in growth and sources; try it out with 0.2"
+        "--scale", type=float, default=1, help=f"multiplies the sizes in {', '.join(SCALED)}; try it out with 0.2"
     )
     options = parser.parse_args()
-    parts = REPEATED | LONG | {"growth": partial(growth, options.scale), "sources": partial(sources, options.scale)}
+    parts = REPEATED | LONG | {name: partial(part, options.scale) for name, part in SCALED.items()}
     chosen = options.parts or list(parts)
     if unknown := set(chosen) - set(parts):
         parser.error(f"there is no part {unknown.pop()}")
@@ -42,7 +42,7 @@ def main() -> None:
     print(f"{os.cpu_count()} cores ({platform.machine()}), {memory:.0f} GiB, Python {platform.python_version()}")
     figures = defaultdict(list)
     for part in [part for part in chosen if part in REPEATED] * options.rounds + [
-        part for part in chosen if part in LONG
+        part for part in chosen if part not in REPEATED
     ]:
         for name, value in parts[part]():
             figures[name].append(value)

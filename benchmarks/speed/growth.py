@@ -22,19 +22,19 @@ PATIENCE_SECONDS = 10
 _OURS = "controlplane.internal/v1"
 
 
-def _noise(seed: object, length: int) -> str:
+def noise(seed: object, length: int) -> str:
     """It hardly compresses."""
     return base64.b64encode(random.Random(str(seed)).randbytes(length * 3 // 4)).decode()
 
 
-def _config_map(name: str, value: str = "value") -> Object:
+def config_map(name: str, value: str = "value") -> Object:
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": value}}
 
 
 def _secrets(count: int, version: int = 0) -> list[Object]:
     kind = {"apiVersion": "v1", "kind": "Secret"}
     return [
-        kind | {"metadata": {"name": f"secret-{n}"}, "stringData": {"password": _noise((version, n), 32)}}
+        kind | {"metadata": {"name": f"secret-{n}"}, "stringData": {"password": noise((version, n), 32)}}
         for n in range(count)
     ]
 
@@ -72,9 +72,9 @@ class _Growth:
         return 1000 * (self._lab.cpu_seconds(*PRODUCT) - before) / CHANGES
 
     def _edit_one_byte(self, namespace: str, kilobytes: int, turns: range) -> None:
-        bulk = [_config_map(f"bulk-{n}", _noise((namespace, n), 10_000)) for n in range(kilobytes // 10)]
+        bulk = [config_map(f"bulk-{n}", noise((namespace, n), 10_000)) for n in range(kilobytes // 10)]
         for turn in turns:
-            edited = _config_map("edited", chr(ord("a") + turn % 26))
+            edited = config_map("edited", chr(ord("a") + turn % 26))
             self._lab.call("POST", APPLY, _bundle(namespace, [edited, *bulk]))
         self._until_ready()
 
@@ -98,7 +98,7 @@ class _Growth:
         """A Service stops being ready, or is ready again. Each revision has new values in its ten Secrets."""
         spec = {"clusterIP": "None", "ports": [{"port": 80}]}
         service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "changing"}, "spec": spec}
-        others = [service, *(_config_map(f"other-{n}") for n in range(size - 11))]
+        others = [service, *(config_map(f"other-{n}") for n in range(size - 11))]
         for version in versions:
             self._lab.call("POST", APPLY, _bundle(namespace, [*others, *_secrets(10, version)]))
         self._until_ready()
@@ -148,7 +148,7 @@ class _Growth:
         for count in self._sizes(8):
             lab.create_namespace(namespace := f"slow-{count}")
             lab.calm_down(*PRODUCT)
-            slow = [_bundle(namespace, [_config_map(f"{n}-{k}") for k in range(20)], f"app-{n}") for n in range(count)]
+            slow = [_bundle(namespace, [config_map(f"{n}-{k}") for k in range(20)], f"app-{n}") for n in range(count)]
             with slow_webhook(lab, namespace) as webhook, ThreadPoolExecutor(EDITS) as senders:
                 lab.call("POST", APPLY, {"kind": "List", "items": slow})
                 wait_for(webhook.was_asked.is_set)
@@ -167,7 +167,7 @@ class _Growth:
     def injection(self) -> Figures:
         """It goes last, since the cluster's controllers take long over so many namespaces."""
         lab, labels, made = self._lab, {"injected": "true"}, 0
-        spec = {"namespaceSelector": {"matchLabels": labels}, "objects": [_config_map("injected")]}
+        spec = {"namespaceSelector": {"matchLabels": labels}, "objects": [config_map("injected")]}
         lab.call(
             "POST",
             APPLY,

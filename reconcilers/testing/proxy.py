@@ -46,6 +46,7 @@ class Proxy(ThreadingHTTPServer):
         # It may block, or answer in the server's place.
         self.intercept: Callable[[Seen], Answer | None] = lambda request: None
         self.loses_answer: Callable[[Seen], bool] = lambda request: False
+        self.rewrite: Callable[[str], str] = lambda path: path
         self.epoch = 0
         self.closed = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -93,7 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
         if answer := proxy.intercept(request):
             self.answer(*answer)
             return
-        self.upstream.request(self.command, self.path, body, headers)
+        self.upstream.request(self.command, proxy.rewrite(self.path), body, headers)
         response = self.upstream.getresponse()
         if proxy.loses_answer(request):
             raise ConnectionAbortedError
