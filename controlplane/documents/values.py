@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import orjson
 
@@ -33,6 +34,14 @@ def storable(value: Any) -> Any:
     if isinstance(value, list):
         return [storable(item) for item in value]
     return value
+
+
+def storable_clone(value: T) -> T:
+    """Far quicker than `storable` for a large value that needs no change. orjson refuses a lone surrogate."""
+    with suppress(TypeError):
+        if rb"\u0000" not in (text := orjson.dumps(value)):
+            return cast(T, orjson.loads(text))
+    return cast(T, clone(storable(value)))
 
 
 def dig(value: Any, *keys: str) -> Any:

@@ -1,6 +1,6 @@
 """How each cluster stands for a generation's content. A manifest is built only where no stored digest answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from controlplane.clusters.references import ObjectRef
 from controlplane.fleets import registry
@@ -39,6 +39,7 @@ class FleetMembers:
         self._labels = {name: identity().digest(cluster.labels)[:12] for name, cluster in clusters.items()}
         # In this pass, so their rows are out of date.
         self._just_written: set[str] = set()
+        self._marks: dict[str, int] = {}
 
     def row_of(self, cluster: str) -> MemberRow | None:
         written = self._progress.written.get(cluster)
@@ -82,7 +83,15 @@ class FleetMembers:
             return Standing(Health.PENDING, "it has yet to get this")
         if cluster in self._just_written or (row := self.row_of(cluster)) is None:
             return Standing(Health.PROGRESSING, "it has yet to apply this")
-        return _standing(row, self._progress.written[cluster])
+        return _standing(row, self._progress.written[cluster], self._scaling_mark)
+
+    def _scaling_mark(self, row: MemberRow) -> int:
+        """One query answers for all that are not as they last were, so that a large wave does not ask for each."""
+        if row.uid not in self._marks:
+            last = {cluster: written.last_ready for cluster, written in self._progress.written.items()}
+            moved = (one for one in self.rows if not one.is_ready or one.ready_since != last.get(one.ref.cluster))
+            self._marks |= registry.scaling_marks([row.uid, *(one.uid for one in moved)])
+        return self._marks[row.uid]
 
     def owed(self) -> list[str]:
         """The clusters to write to now."""
@@ -142,15 +151,15 @@ class FleetMembers:
         progress.skipped = {cluster: one for cluster, one in progress.skipped.items() if cluster in self._clusters}
 
 
-def _standing(row: MemberRow, written: Written) -> Standing:
+def _standing(row: MemberRow, written: Written, mark_of: Callable[[MemberRow], int]) -> Standing:
     """A lapse that began with a change of a workload's size is no sign of ill health."""
     if row.is_ready:
         if written.last_ready != row.ready_since:
-            mark = registry.scaling_mark(row)
+            mark = mark_of(row)
             written.steady_since = row.ready_since if written.scaling_mark in (None, mark) else written.steady_since
             written.scaling_mark, written.last_ready = mark, row.ready_since
         return Standing(Health.READY, ready_since=written.steady_since)
     if row.state == State.STALLED and row.source_problem not in _PASSING:
         return Standing(Health.FAILED, row.message)
-    is_scaling = written.scaling_mark is not None and written.scaling_mark != registry.scaling_mark(row)
+    is_scaling = written.scaling_mark is not None and written.scaling_mark != mark_of(row)
     return Standing(Health.SCALING if is_scaling else Health.PROGRESSING, row.message)

@@ -80,8 +80,8 @@ class FleetPass:
                 reason, words = _TOLD[wave.phase]
                 text = f"Wave {name} {words} generation {wave.target}{f': {wave.failure}' if wave.failure else ''}"
                 self.fleet.event(reason, text, warning=bool(wave.failure))
-        self.remember()
         if self.writes or self.removal.now:
+            self.remember()
             self.fleet.checkpoint()
 
     def _new_revisions(self) -> list[tuple[int, str, int, str, Any]]:

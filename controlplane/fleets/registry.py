@@ -19,8 +19,8 @@ _MEMBERS = """
     FROM store_resource AS member JOIN clusters_cluster AS cluster ON cluster.id = cluster_id WHERE owner_id = %(owner)s
 """
 _WORKLOADS = """
-    SELECT coalesce(sum((observed ->> 'generation')::bigint), 0)::bigint FROM engine_inventoryitem
-    WHERE owner_id = %(owner)s AND "group" = 'apps' AND kind IN ('Deployment', 'StatefulSet')
+    SELECT owner_id::text, coalesce(sum((observed ->> 'generation')::bigint), 0)::bigint FROM engine_inventoryitem
+    WHERE owner_id = ANY(%(owners)s::uuid[]) AND "group" = 'apps' AND kind IN ('Deployment', 'StatefulSet') GROUP BY 1
 """
 
 
@@ -77,6 +77,6 @@ def members_of(fleet: UUID | str) -> list[MemberRow]:
     return members
 
 
-def scaling_mark(member: MemberRow) -> int:
-    """It moves when someone changes the spec of one of the member's workloads, as an autoscaler does."""
-    return int(query(_WORKLOADS, {"owner": member.uid})[0][0])
+def scaling_marks(members: list[str]) -> dict[str, int]:
+    """By uid. A member's moves when someone changes the spec of one of its workloads, as an autoscaler does."""
+    return dict.fromkeys(members, 0) | dict(query(_WORKLOADS, {"owners": members}))

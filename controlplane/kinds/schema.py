@@ -1,6 +1,7 @@
 """Building blocks for a kind's spec and status."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -31,6 +32,11 @@ Duration = Annotated[str, _checked_by(seconds_in)]
 FieldPath = Annotated[str, _checked_by(parse_path)]
 
 
+@cache
+def _aliases_of(model: type[BaseModel]) -> set[str | None]:
+    return {field.alias for field in model.model_fields.values()}
+
+
 class Model(BaseModel):
     """snake_case in Python, camelCase in documents; unknown fields and wrong types are refused."""
 
@@ -48,7 +54,7 @@ class Model(BaseModel):
     def _treat_null_as_unset(cls, data: Any) -> Any:
         if not isinstance(data, dict) or None not in data.values():
             return data
-        known = {field.alias for field in cls.model_fields.values()}
+        known = _aliases_of(cls)
         return {key: value for key, value in data.items() if value is not None or key not in known}
 
     @classmethod

@@ -7,6 +7,8 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from controlplane.engine.worker import scheduler
+from reconcilers.testing import eventually
 from controlplane.engine.worker import batches
 from controlplane.kinds.registry import installed
 from controlplane.queue import leases
@@ -242,6 +244,16 @@ def test_a_step_can_ask_to_be_called_again(harness):
     created = harness.apply(widget())
     harness.until(lambda: len(calls) >= 3)
     assert harness.condition(created)["status"] == "True"
+
+
+def test_a_timer_that_ends_between_two_sweeps_needs_no_further_sweep(harness, monkeypatch):
+    serve(harness, lambda parent: parent.call_again(1))
+    created, started = harness.apply(widget()), []
+    harness.run_due()
+    monkeypatch.setattr(scheduler.batches, "start", lambda cluster_id: started.append(timezone.now()))
+    monkeypatch.setattr(scheduler.cluster_probes, "claim_due_probes", list)
+    scheduler.prompt("sweep")
+    assert eventually(lambda: started)[0] >= work_of(created).due_at
 
 
 def test_a_stall_is_reported_and_retried_slowly(harness):

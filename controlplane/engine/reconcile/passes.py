@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from controlplane.apply import drift
 from controlplane.apply.changes import ChangeAction
-from controlplane.documents.values import Object, clone, storable
+from controlplane.documents.values import Object, storable_clone
 from controlplane.documents.wording import listing
 from controlplane.engine.reconcile import shortcuts
 from controlplane.engine.reconcile.change_sets import ChangeSet, Entry
@@ -122,7 +122,6 @@ def _spent(session: Session, walk: Walk, result: Result, change_set: ChangeSet) 
 
 def _as_json(name: str, get: Callable[[], Object]) -> Object:
     try:
-        value: Object = storable(get())
-        return clone(value)
+        return storable_clone(get())
     except (TypeError, ValueError, RecursionError) as error:
         raise TypeError(f"context.{name} cannot be stored as JSON: {error}") from None
