@@ -90,7 +90,9 @@ class Lab:
             raise RuntimeError(response.data.decode())
         return response.data
 
-    def create_namespace(self, name: str, labels: Mapping[str, str] | None = None, sandbox: Sandbox | None = None) -> None:
+    def create_namespace(
+        self, name: str, labels: Mapping[str, str] | None = None, sandbox: Sandbox | None = None
+    ) -> None:
         client = ClusterClient(sandbox.endpoint) if sandbox else self.cluster
         client.transport.request("POST", "/api/v1/namespaces", body={"metadata": {"name": name, "labels": labels}})
 

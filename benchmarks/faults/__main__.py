@@ -84,7 +84,7 @@ def _round(rollouts: Rollouts, checker: Checker, faults: dict[str, Callable[[], 
 
     def keep_changing() -> None:
         while not stop.wait(CHANGE_EVERY_SECONDS):
-            rollouts.chance.choice([rollouts, rollouts.world]).change_something()
+            rollouts.chance.choice([rollouts.change_something, rollouts.world.change_something])()
 
     (people := threading.Thread(target=keep_changing, daemon=True)).start()
     done = _inject(lab, faults, count, random.Random(seed))

@@ -62,7 +62,8 @@ class RolloutChecker(Checker):
 
     def lasting(self) -> Iterator[str]:
         yield from super().lasting()
-        contents, approvals, releases = dict[tuple[str, int], tuple[str, ...]](), [], defaultdict(list)
+        contents, approvals = dict[tuple[str, int], tuple[str, ...]](), []
+        releases = defaultdict[str, list[str]](list)
         for uid, generation, cluster, name, operation, details, content in self._lab.rows(_REVISIONS):
             if spec := dig(content, "spec"):
                 version = dig(content, "metadata", "labels", "version")

@@ -25,7 +25,9 @@ SCALED = {"growth": growth, "sources": sources, "fleets": fleets}
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description="Prints medians and ranges.")
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join([*REPEATED, *LONG, *SCALED])}; default: all")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"of {', '.join([*REPEATED, *LONG, *SCALED])}; default: all"
+    )
     parser.add_argument(
         "--rounds", type=int, default=3, help=f"of {', '.join(REPEATED)}, by turns; the others run once"
     )

@@ -86,7 +86,9 @@ class _Fleet:
         wait_for(look, every=0.01)
         self._until("state = 'Ready'")
         yield "a change reaches all, less the soak, s", time.time() - approved - SOAK_SECONDS
-        soaking = f"SELECT memory -> 'waves' -> '{WAVES[1]}' -> 'soaking_since' FROM store_resource WHERE kind = 'Fleet'"
+        soaking = (
+            f"SELECT memory -> 'waves' -> '{WAVES[1]}' -> 'soaking_since' FROM store_resource WHERE kind = 'Fleet'"
+        )
         starts = {
             "an approval": approved,
             "the last Ready": ready[WAVES[0]],

@@ -21,7 +21,12 @@ class Stack:
     """`DATABASE_URL` and `REDIS_URL` in the environment, and `kubeconfig`, each replace an embedded part."""
 
     def __init__(
-        self, directory: Path, environment: Mapping[str, str], kubeconfig: Path | None = None, port: int = 8000, clusters: int | None = None,
+        self,
+        directory: Path,
+        environment: Mapping[str, str],
+        kubeconfig: Path | None = None,
+        port: int = 8000,
+        clusters: int | None = None,
     ) -> None:
         self.home = Home(directory)
         self.home.acquire()

@@ -7,9 +7,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from controlplane.engine.worker import scheduler
-from reconcilers.testing import eventually
-from controlplane.engine.worker import batches
+from controlplane.engine.worker import batches, scheduler
 from controlplane.kinds.registry import installed
 from controlplane.queue import leases
 from controlplane.store.errors import Invalid
