@@ -87,7 +87,7 @@ class RolloutChecker(Checker):
         """The revisions say what each generation of a member held, and the feed in which order things were stored."""
         proven = set()
         for uid, row in self._lab.rows('SELECT resource_uid::text, "row" FROM store_change ORDER BY version'):
-            if row["namespace"] != SPACE or row["name"] == "alone":
+            if (row["kind"], row["namespace"]) != ("Bundle", SPACE) or row["name"] == "alone":
                 continue
             (cluster, name, version, commit), ready = contents[uid, row["generation"]], row["status"]["conditions"][0]
             if cluster == CANARY and (ready["status"], ready["observedGeneration"]) == ("True", row["generation"]):
