@@ -12,10 +12,13 @@ from controlplane.store.targets import Target
 from controlplane.store.writes import changes
 from reconcilers.testing.harness import TESTER
 from tests.fleets.support import CANARY, FLEETS, LABELS, PROD, member
+from tests.sourced.conftest import register
+from tests.sourced.support import from_git, manifests
 from tests.support.answers import hang_up
 from tests.support.objects import bundle, config_map, encoded, secret
 from tests.support.pages import form_values
 from tests.support.people import api_as, person
+from tests.support.repositories import GitServer
 
 GATED = (CANARY | {"soak": "10m"}, PROD | {"approval": "Required", "maxConcurrent": "50%"})
 IN_PROD = {"matchLabels": {"env": "prod"}}
@@ -81,6 +84,24 @@ def test_an_edit_reads_as_a_few_diffs_without_secrets(harness, sites, api, brows
     sites.ship(fleet("2", "battery-staple"))
     page = browser.get(f"/admin/resources/{stored['metadata']['uid']}/rollback/?revision=1").content.decode()
     assert all(words in page for words in ("Wave canary", "in 3 clusters", "sandbox, east, west", f"{url}1"))
+
+
+def test_a_source_is_rendered_for_each_cluster_also_at_another_ref(harness, sites, api):
+    def settings(version):
+        return {"deploy/settings.yaml": manifests(config_map("settings", version=f"{version} in ${{region}}"))}
+
+    with GitServer() as git:
+        register(git.origin, "git")
+        first = git.commit(settings("1"))
+        fleet = sites.fleet(template=from_git(git, substitute={"region": "${cluster.labels.region}"}))
+        [group] = harness.plan(fleet)[0]["groups"]
+        assert (group["source"]["revision"], [one["name"] for one in group["changes"]]) == (first, ["settings"])
+        sites.ship(fleet)
+        second = git.commit(settings("2"))
+        [entry] = api("GET", f"{FLEETS}/shop/plan?ref={second}").json()["items"]
+    assert outline(entry) == [("change", ["sandbox", "east", "west"])]
+    values = tuple(f"{version} in ${{cluster.labels.region}}" for version in "12")
+    assert diff_of(entry["groups"][0]["changes"][0]) == {"data.version": values}
 
 
 def test_each_cluster_that_is_in_the_way_is_named(harness, sites):

@@ -18,6 +18,8 @@ from controlplane.engine.inventory.lineage import Lives
 from controlplane.engine.plan import plans
 from controlplane.engine.reconcile import stored
 from controlplane.engine.reconcile.subjects import Subject
+from controlplane.engine.sources.starting import FetcherFor, fetchers_among
+from controlplane.repositories.models import Repository
 from controlplane.store import authorisation, representation, rows
 from controlplane.store.admission import IMMUTABLE
 from controlplane.store.annotations import ADOPT, TAKEOVER
@@ -61,7 +63,9 @@ def plan_each(owner: Subject, author: Author, children: Sequence[Wanted]) -> dic
     for child in children:
         by_cluster[child.ref.cluster or owner.resource.cluster.name].append(child)
     clusters = Cluster.with_fleet.in_bulk(by_cluster, field_name="name")
-    planner = _Planner(owner, replace(author, through=owner.resource.pk))
+    planner = _Planner(
+        owner, replace(author, through=owner.resource.pk), fetchers_among(list(Repository.objects.all()))
+    )
     release_connection()
     with ThreadPoolExecutor(CLUSTERS_AT_ONCE, "plan") as pool:
         jobs = [
@@ -83,6 +87,8 @@ def obstacle_to_adoption(owner: Resource, lives: Lives, row: Resource) -> str:
 class _Planner:
     owner: Subject
     author: Author
+    # Shared, so that a repository is asked once for all clusters.
+    fetcher_for: FetcherFor
 
     def plan(self, cluster: Cluster | None, children: list[Wanted]) -> dict[ObjectRef, Object]:
         written: dict[ObjectRef, _Written] = {}
@@ -99,7 +105,7 @@ class _Planner:
             return [one.saved for one in written.values() if one.saved]
 
         try:
-            entries = iter(plans.plan(self.author, change))
+            entries = iter(plans.plan(self.author, change, fetcher_for=self.fetcher_for))
             return {ref: _with_plan(one, next(entries)) if one.saved else one.outcome for ref, one in written.items()}
         except Refusal as refusal:
             return {child.ref: outcome("error", str(refusal)) for child in children}

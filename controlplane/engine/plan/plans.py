@@ -23,6 +23,7 @@ from controlplane.engine.reconcile.foresight import Foresight
 from controlplane.engine.reconcile.results import Result
 from controlplane.engine.reconcile.subjects import Subject, open_subject
 from controlplane.engine.sources.previews import Previews, at_ref
+from controlplane.engine.sources.starting import FetcherFor
 from controlplane.engine.writers import DryRunWriter
 from controlplane.kinds.context import Parent
 from controlplane.kinds.signals import Stall
@@ -44,9 +45,14 @@ class _Rehearsal:
     held_back: Result | None
 
 
-def plan(author: Author, change: Callable[[Changes], Sequence[Saved]], looks_again: bool = False) -> list[Object]:
+def plan(
+    author: Author,
+    change: Callable[[Changes], Sequence[Saved]],
+    looks_again: bool = False,
+    fetcher_for: FetcherFor | None = None,
+) -> list[Object]:
     """One entry for each resource that the change saves or deletes. A source is rendered if the change edits it."""
-    previews = Previews(looks_again)
+    previews = Previews(looks_again, fetcher_for)
     while True:
         with changes(author, dry_run=True) as batch:
             saved = change(batch)
@@ -124,7 +130,8 @@ def _rights_for(resource: Resource, parent: Parent[Any], is_new: bool, author: A
     """Whether the resource has its own rights yet, and whether to act with those."""
     deadline, acts_as = time.monotonic() + PROVISION_SECONDS, resource.provider and resource.provider.acts_as
     while not (has_rights := not acts_as or dependencies.is_provided_for(resource, parent)):
-        if is_new or resource.cluster.paused or time.monotonic() > deadline:
+        # Not for a Fleet's members, whose waits would add up.
+        if is_new or author.through or resource.cluster.paused or time.monotonic() > deadline:
             break
         release_connection()
         time.sleep(0.1)

@@ -44,10 +44,10 @@ def _saved(batch: Changes, resource: Resource, look: AnyLook, found: Rendering |
 
 
 class Previews:
-    def __init__(self, looks_again: bool) -> None:
+    def __init__(self, looks_again: bool, fetcher_for: FetcherFor | None = None) -> None:
         """With `looks_again`, a source that was not edited is asked too."""
         self._looks_again = looks_again
-        self._fetcher_for: FetcherFor | None = None
+        self._fetcher_for = fetcher_for
         self._missing: dict[_Key, tuple[AnyLook, bool]] = {}
         self._found: dict[_Key, tuple[AnyLook, Rendering | Origin]] = {}
         self._failures: dict[_Key, str] = {}
