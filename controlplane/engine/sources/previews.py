@@ -19,11 +19,11 @@ from controlplane.store.targets import Target
 from controlplane.store.writes import Changes, Saved
 
 # A resource's name, since a new one has another uid in each run, and the digest of its source.
-_Key = tuple[Target, str]
+_Key = tuple[str, ...]
 
 
 def _key(resource: Resource) -> _Key:
-    return Target.of(resource), resource.origin["wanted"] if resource.origin else ""
+    return resource.cluster.name, *Target.of(resource).key, resource.origin["wanted"] if resource.origin else ""
 
 
 def at_ref(resource: Resource, ref: str) -> Object:
