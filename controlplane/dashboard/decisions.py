@@ -13,6 +13,7 @@ from controlplane.accounts.models import Role
 from controlplane.dashboard.outgoing import changes_for
 from controlplane.dashboard.pages import author_of, page, revisions_of
 from controlplane.documents.values import Object
+from controlplane.engine.plan import plans
 from controlplane.fleets import decisions
 from controlplane.fleets.decisions import Fleet
 from controlplane.kinds.signals import Stall
@@ -21,7 +22,7 @@ from controlplane.store.errors import BadRequest, Conflict
 from controlplane.store.models import Operation, Resource, Revision
 from controlplane.store.preconditions import Preconditions
 from controlplane.store.targets import Target
-from controlplane.store.writes import changes
+from controlplane.store.writes import Saved, changes
 
 MOST_REVISIONS = 20
 
@@ -59,7 +60,19 @@ def _going_out(request: HttpRequest, fleet: Fleet, wave: str, generation: int) -
     revisions = revisions_of(request, fleet.resource.pk).filter(
         operation__in=decisions.AUTHORING, generation__gt=state.passed if state else 0, generation__lte=generation
     )
-    return {"groups": changes_for(fleet, targets), "entries": revisions.defer("content")[:MOST_REVISIONS]}
+    # A plan is of the newest generation. It asks every cluster, so it is made only on request.
+    may_plan = generation == fleet.resource.generation
+    return {
+        "groups": changes_for(fleet, targets),
+        "entries": revisions.defer("content")[:MOST_REVISIONS],
+        "may_plan": may_plan,
+        "plan": _plan(request, fleet.resource) if may_plan and "plan" in request.GET else [],
+    }
+
+
+def _plan(request: HttpRequest, resource: Resource) -> list[Object]:
+    as_shown = Preconditions(uid=str(resource.pk), revision=resource.revision)
+    return plans.plan(author_of(request), lambda batch: [Saved(batch.lock(Target.of(resource), as_shown), "unchanged")])
 
 
 def _going_back(request: HttpRequest, fleet: Fleet, generation: int) -> Object:

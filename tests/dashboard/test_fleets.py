@@ -91,7 +91,8 @@ def test_with_a_source_the_pages_name_the_commit(browser, harness):
         resource = ship(harness, browser, document)
         second = git.commit({"deploy/a.yaml": manifests(config_map("a", version="2"))}, "Raise the version")
         subscriptions.look_now(lambda url: True)
-        shown = browser.get(offered(harness, browser, resource, "approve")).text
+        shown = browser.get(url := offered(harness, browser, resource, "approve")).text
+        assert "<ins>2</ins>" in browser.get(f"{url}&plan=1").text
         assert [one for one in (f"<del>{first}", f"<ins>{second}", "Raise the version") if one not in shown] == []
         source = browser.get(page_of(resource)).text.partition('id="source"')[2].partition("</section>")[0]
         assert (git.url in source, second[:12] in source) == (True, True)
