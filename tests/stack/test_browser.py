@@ -5,7 +5,11 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.objects import EXAMPLES
+from controlplane.documents.writing import to_yaml
+from controlplane.stack.simulator import POD
+from tests.fleets.support import FLEET
+from tests.support.objects import DEPLOYMENT, EXAMPLES, bundle, make, workload
+from tests.support.stack import polled
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
@@ -98,3 +102,69 @@ def test_no_page_overflows_a_phone_and_the_api_reference_loads(page, stack):
     page.goto(f"{stack.url}/docs")
     page.get_by_role("heading").get_by_text("Bundle", exact=True).click()
     expect(page.get_by_text("Make an earlier revision the newest.")).to_be_visible()
+
+
+def test_a_fleet_is_shipped_approved_broken_halted_and_undone(harness, proxy, stack, page):
+    """The canary is the stack's sandbox, and prod the API server of the tests' own servers."""
+    spec = {"server": proxy.endpoint.server, "token": proxy.endpoint.credentials.token}
+    stack.call("POST", "/clusters", json={"metadata": {"name": "far", "labels": {"env": "prod"}}, "spec": spec})
+    staging = {"matchExpressions": [{"key": "env", "operator": "NotIn", "values": ["prod"]}]}
+    template = bundle(workload("shop", image="nginx:1.27")) | {"metadata": {"namespace": harness.namespace}}
+    stack.kubectl("create", "namespace", harness.namespace)
+    waves = [{"name": "canary", "clusterSelector": staging}, {"name": "prod", "approval": "Required"}]
+    document = make(FLEET, "shop", spec={"clusterSelector": {}, "template": template, "waves": waves})
+    canary, last = page.locator(".cp-waves > li").first, page.locator(".cp-waves > li").last
+
+    def images():
+        both = stack.live("deployment", "shop", "-n", harness.namespace), harness.cluster.get(DEPLOYMENT, "shop")
+        return [live and live["spec"]["template"]["spec"]["containers"][0]["image"] for live in both]
+
+    def save(text):
+        page.evaluate("text => ace.edit(document.querySelector('.ace_editor')).setValue(text)", text)
+        press(page, "Show the plan")
+        press(page, "Save")
+
+    page.goto(f"{stack.url}/admin/resources/add/?kind=Fleet&mode=yaml")
+    save(to_yaml(document))
+    expect(last).to_contain_text("It waits for approval of generation 1")
+    expect(canary).to_contain_text("Passed")
+    assert images() == ["nginx:1.27", None]
+
+    press(page, "Overview")
+    press(page, "Review the wave prod of Fleet shop")
+    expect(page.locator(".cp-outgoing")).to_contain_text("image: nginx:1.27")
+    press(page, "Approve")
+    polled(lambda: harness.cluster.simulate([POD]) or "Passed" in last.inner_text())
+    expect(page.locator("#timeline")).to_contain_text("Approve wave prod, generation 1, by admin")
+    assert images() == ["nginx:1.27", "nginx:1.27"]
+
+    fleet_page = page.url
+    page.goto(f"{fleet_page}edit/?mode=yaml")
+    document["spec"]["progressDeadline"] = "2s"
+    save(to_yaml(document).replace("nginx:1.27", "nginx:broken"))
+    expect(canary).to_contain_text("It has halted generation 2, because sandbox is not Ready after 2s")
+    expect(last).to_contain_text("It waits for generation 2 to pass the waves before it")
+    assert images() == ["nginx:broken", "nginx:1.27"]
+    unready = ("--context=controlplane", "get", "bundles", "-A", "-oname", "--field-selector=status.state!=Ready")
+    assert stack.kubectl(*unready).stdout.split() == ["bundle.controlplane.internal/shop"]
+    page.set_viewport_size({"width": 375, "height": 700})
+    for url in (f"{stack.url}/admin/applications/", fleet_page):
+        page.goto(url)
+        expect(page.locator(".cp-cell")).to_contain_text(
+            ["gen 1", "gen 2"] if "applications" in url else ["gen 2", "gen 1"]
+        )
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+    page.get_by_role("link", name="Undo generation 2").press("Enter")
+    expect(page.locator(".cp-outgoing ins")).to_have_text("nginx:1.27")
+    press(page, "Undo")
+    expect(canary).to_contain_text("It has undone generation 2, because admin asked for that")
+    expect(canary.locator(".cp-cell")).to_contain_text("Ready · gen 1")
+    assert images() == ["nginx:1.27", "nginx:1.27"]
+
+    canary.locator(".cp-cell").click()
+    page.locator("#keeper").get_by_role("link", name="Fleet shop").click()
+    press(page, "Delete")
+    press(page, "Delete")
+    expect(page.get_by_role("link", name="Restore")).to_be_visible()
+    stack.call("DELETE", "/clusters/far?confirm=far")
