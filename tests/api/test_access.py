@@ -15,12 +15,15 @@ from controlplane.administration import repositories
 from controlplane.dashboard.site import PAGES
 from controlplane.store.models import Revision
 from controlplane.store.revisions import OPERATOR
-from tests.support.objects import NAMESPACE, bundle, config_map
+from tests.fleets.support import FLEET
+from tests.support.objects import NAMESPACE, bundle, config_map, make
 from tests.support.people import api_as, browser_as, person
 
 PEOPLE = ["anonymous", "outsider", "viewer", "editor", "admin", "superuser"]
 MARKER = "marked-resource"
 KIND = "clusters/<cluster>/apis/<group>/<version>"
+FLEET_KIND = "fleet/apis/<group>/<version>/<plural>"
+UNBOUND = {"outsider", "superuser"}
 
 # The least of PEOPLE who may, by method. The outsider has every right in another namespace of the cluster.
 OF_A_KIND = {
@@ -38,6 +41,12 @@ ROUTES = {
     **{f"{KIND}/namespaces/<namespace>/<plural>{rest}": least for rest, least in OF_A_KIND.items()},
     **{f"{KIND}/<plural>{rest}": dict.fromkeys(least, "superuser") for rest, least in OF_A_KIND.items()},
     f"{KIND}/<plural>": {"get": "outsider", "post": "superuser"},
+    **{f"{FLEET_KIND}{rest}": dict.fromkeys(least, "superuser") for rest, least in OF_A_KIND.items()},
+    **{f"{FLEET_KIND}/<name>/{part}": {"post": "superuser"} for part in ("approve", "retry", "skip", "undo")},
+    # A grant that names no cluster opens the door, and shows only what it covers.
+    FLEET_KIND: {"get": UNBOUND, "post": "superuser"},
+    "fleet/apply": {"post": "superuser"},
+    "fleet/plan": {"get": UNBOUND, "post": "superuser"},
     "clusters": {"get": "outsider", "post": "superuser"},
     "clusters/<cluster>": {"get": "outsider", "put": "superuser", "patch": "superuser", "delete": "superuser"},
     "clusters/<cluster>/check": {"get": "superuser"},
@@ -57,7 +66,8 @@ ROUTES = {
     "metrics": {"get": "superuser"},
     **{route: {"get": "outsider"} for route in ("history", "openapi.json")},
     **{
-        f"clusters/<cluster>/{route}": {"get": "outsider"}
+        f"{root}/{route}": {"get": least}
+        for root, least in (("clusters/<cluster>", "outsider"), ("fleet", UNBOUND))
         for route in (
             *("version", "api", "api/v1", "api/v1/events", "api/v1/namespaces/<namespace>"),
             *("api/v1/namespaces/<namespace>/events", "apis", "apis/<group>", "apis/<group>/<version>"),
@@ -136,6 +146,9 @@ def test_every_route_as_everyone(harness, world):
     _, people = world
     wide = bundle(name=MARKER) | {"kind": "ClusterBundle"}
     harness.apply(wide)
+    waves = [{"name": "all", "approval": "Required"}]
+    fleet = make(FLEET, MARKER, spec={"clusterSelector": {}, "template": bundle(name="member"), "waves": waves})
+    harness.apply(fleet)
     calls = {who: api_as(user) for who, user in people.items()}
     document = bundle(config_map("changed"), name=MARKER, metadata={"namespace": harness.namespace})
     for route, least in ROUTES.items():
@@ -153,25 +166,28 @@ def test_every_route_as_everyone(harness, world):
             "repository": "sandbox",
         }
         values["plural"] = "clusterbundles" if is_wide else "bundles"
+        sent = wide if is_wide else document
+        if route.startswith("fleet/"):
+            values["plural"], sent = "fleets", fleet
         path = "/" + re.sub(r"<(?:int:)?(\w+)>", lambda match, values=values: str(values[match[1]]), route)
         bodies = {
             "rollback": {"revision": 1},
             "erase": {"all": True},
+            "approve": {"wave": "all", "generation": 1},
+            "skip": {"cluster": "sandbox"},
             "grants": {"user": "outsider", "role": "view", "cluster": "sandbox", "namespace": harness.namespace},
             "tokens": {"name": "mine"},
             "objects": config_map("changed"),
-            **dict.fromkeys(["restore", "pause", "resume", "reconcile", "confirm", "abandon"], ""),
+            **dict.fromkeys(["restore", "pause", "resume", "reconcile", "confirm", "abandon", "retry", "undo"], ""),
         }
         for method, who in ((method, who) for method in least for who in PEOPLE):
-            body = (
-                ""
-                if method in ("get", "delete")
-                else bodies.get(path.rpartition("/")[2], wide if is_wide else document)
-            )
+            body = "" if method in ("get", "delete") else bodies.get(path.rpartition("/")[2], sent)
             request = lambda: calls[who](method.upper(), path, body)  # noqa: B023, E731
             response, has_changed = (request(), False) if method == "get" else undone(request)
             place = (who, method, route, response.status_code)
-            if who in allowed(least[method]):
+            if route == f"{FLEET_KIND}/<name>/objects" and who == "superuser":
+                assert response.status_code == 404, place
+            elif who in allowed(least[method]):
                 assert response.status_code in (200, 201, 409, 422), place
             else:
                 assert response.status_code in ((401,) if who == "anonymous" or "webhook" in route else (403, 404)), (
