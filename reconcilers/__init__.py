@@ -36,6 +36,7 @@ from controlplane.kinds.schema import (
     LabelSelector,
     Model,
     NoStatus,
+    PruneLimit,
 )
 from controlplane.kinds.signals import FieldError, Stall, Wait
 from controlplane.kinds.source import Source, SourceStatus, secret_values_in
@@ -75,6 +76,7 @@ __all__ = [
     "Parent",
     "Predicate",
     "Provider",
+    "PruneLimit",
     "Simulator",
     "Source",
     "SourceStatus",

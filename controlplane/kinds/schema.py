@@ -1,10 +1,11 @@
 """Building blocks for a kind's spec and status."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from controlplane.documents import names
@@ -67,6 +68,15 @@ class Model(BaseModel):
 
 class NoStatus(Model):
     """For a kind that reports nothing beyond the standard conditions."""
+
+
+def _prune_limit(limit: Any) -> Any:
+    if (type(limit) is int and limit >= 0) or (isinstance(limit, str) and re.fullmatch("(100|[0-9]{1,2})%", limit)):
+        return limit
+    raise ValueError("must be a number of objects, or a percentage such as 50%")
+
+
+PruneLimit = Annotated[int | str, BeforeValidator(_prune_limit)]
 
 
 class Counted(Model):

@@ -1,22 +1,12 @@
 """The spec and status of Bundles and ClusterBundles."""
 
-import re
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from reconcilers import DnsLabel, DnsSubdomain, FieldPath, HealthChecks, Model, Source, SourceStatus, Staged
+from reconcilers import DnsLabel, DnsSubdomain, FieldPath, HealthChecks, Model, PruneLimit, Source, SourceStatus, Staged
 
 GROUP = "controlplane.internal"
-
-
-def _prune_limit(limit: Any) -> Any:
-    if (type(limit) is int and limit >= 0) or (isinstance(limit, str) and re.fullmatch("(100|[0-9]{1,2})%", limit)):
-        return limit
-    raise ValueError("must be a number of objects, or a percentage such as 50%")
-
-
-PruneLimit = Annotated[int | str, BeforeValidator(_prune_limit)]
 
 
 class IgnoredFields(Model):
