@@ -103,9 +103,8 @@ class Harness(ExitStack[Any]):
     def plan(self, *resources: Object) -> list[Object]:
         """What applying the resources together would do."""
         documents = [Document(resource, f"document {n}") for n, resource in enumerate(resources, 1)]
-        return plans.plan(
-            TESTER, lambda batch: apply_all(batch, self.target(resources[0]).cluster, documents, self.namespace)
-        )
+        cluster = self.target(resources[0]).cluster
+        return plans.plan(TESTER, lambda batch: apply_all(batch, cluster, documents, self.namespace))
 
     def act(self, action: str, resource: Object, *arguments: Any) -> None:
         """`patch`, `delete`, `pause`, `resume`, `rollback`, `restore`, `annotate`, `reconcile` or `abandon`."""
