@@ -17,7 +17,7 @@ from controlplane.engine.plan import plans
 from controlplane.fleets import decisions
 from controlplane.fleets.decisions import Fleet
 from controlplane.kinds.signals import Stall
-from controlplane.store import authorisation
+from controlplane.store import authorisation, delegation
 from controlplane.store.errors import BadRequest, Conflict
 from controlplane.store.models import Operation, Resource, Revision
 from controlplane.store.preconditions import Preconditions
@@ -58,7 +58,7 @@ def _going_out(request: HttpRequest, fleet: Fleet, wave: str, generation: int) -
     targets = {cluster: generation for cluster, name in fleet.waves_of.items() if name == wave}
     state = fleet.progress.waves.get(wave)
     revisions = revisions_of(request, fleet.resource.pk).filter(
-        operation__in=decisions.AUTHORING, generation__gt=state.passed if state else 0, generation__lte=generation
+        operation__in=delegation.AUTHORING, generation__gt=state.passed if state else 0, generation__lte=generation
     )
     # A plan is of the newest generation. It asks every cluster, so it is made only on request.
     may_plan = generation == fleet.resource.generation
@@ -181,7 +181,7 @@ def _make(request: HttpRequest, resource: Resource, name: str, form: _Form) -> b
         since = Revision.objects.filter(resource_uid=resource.pk, number__gt=form.cleaned_data["seen"])
         if twin := since.filter(operation=name, details=details).values_list("author", flat=True).first():
             messages.info(request, f"{twin} has already done that.")
-        elif "generation" not in details and since.filter(operation__in=decisions.AUTHORING).exists():
+        elif "generation" not in details and since.filter(operation__in=delegation.AUTHORING).exists():
             return False
         else:
             DECISIONS[name].run(batch, target, **details)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 
+from django.contrib.auth.models import User
 from django.utils.functional import cached_property
 
 from controlplane.accounts.access import Scope
@@ -12,16 +13,15 @@ from controlplane.clusters.references import ObjectRef
 from controlplane.fleets import registry, rules
 from controlplane.fleets.progress import Progress
 from controlplane.fleets.schema import GROUP, KIND, FleetSpec, Phase, Wave
-from controlplane.store import authorisation
+from controlplane.store import authorisation, delegation
 from controlplane.store.admission import parent_of
 from controlplane.store.errors import Conflict, Forbidden, NotFound
-from controlplane.store.models import Operation, Resource, Revision, State
+from controlplane.store.models import Operation, Resource, State
 from controlplane.store.origins import SOURCE_READY
 from controlplane.store.revisions import Author
 from controlplane.store.targets import Target
 from controlplane.store.writes import Changes
 
-AUTHORING = (Operation.CREATE, Operation.UPDATE, Operation.RENDER, Operation.ROLLBACK, Operation.RESTORE)
 _STOPPED = (Phase.HALTED, Phase.UNDONE)
 
 
@@ -57,7 +57,9 @@ class Fleet:
                 f"The wave {wave} of {resource} is at generation {waiting}, not {generation}; look at it again."
             )
         self.require_rights(author, [cluster for cluster, name in self.waves_of.items() if name == wave])
-        if rule.approval == "ByAnother" and author.name in self._authors(state.passed if state else 0, generation):
+        # Of every change that the wave would get with this one.
+        after = min(state.passed if state else 0, generation - 1)
+        if rule.approval == "ByAnother" and _is_among(author, delegation.authors_of(resource, after, generation)):
             raise Forbidden(f"The wave {wave} needs approval by another than {author.name}, who made the change.")
 
     def check_retry(self, author: Author) -> None:
@@ -108,11 +110,12 @@ class Fleet:
         names = ", ".join(rule.name for rule in self.spec.all_waves)
         raise NotFound(f"{self.resource} has no wave {name[:63]!r}; its waves are {names}.")
 
-    def _authors(self, passed: int, generation: int) -> set[str]:
-        """Of every change that the wave would get with this one."""
-        revisions = Revision.objects.filter(resource_uid=self.resource.pk, operation__in=AUTHORING)
-        since = revisions.filter(generation__gt=min(passed, generation - 1), generation__lte=generation)
-        return set(since.order_by("generation", "number").distinct("generation").values_list("author", flat=True))
+
+def _is_among(author: Author, names: Collection[str]) -> bool:
+    """Git knows people by their full names."""
+    accounts = User.objects.filter(pk=author.access.user_id) if author.access.user_id else ()
+    own = {author.name, *(account.get_full_name() for account in accounts)} - {""}
+    return not {name.casefold() for name in own}.isdisjoint(map(str.casefold, names))
 
 
 def approve(batch: Changes, target: Target, wave: str, generation: int) -> Resource:

@@ -17,6 +17,8 @@ from controlplane.kinds.schema import Model
 from controlplane.kinds.signals import FieldError
 
 ENGINE_STATUS_FIELDS = frozenset({"conditions", "observedGeneration"})
+# The condition that the engine sets for an `atomic` kind.
+SAVED = "Saved"
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Provider(Generic[SpecT, StatusT]):
     watches: Sequence[Watches] = ()
     when: Predicate = any_change
     renders_from_spec: bool = False
+    atomic: bool = False
     finalizer: str | None = None
     reaches_cluster: bool = False
     accounts_in: Callable[[], Iterable[tuple[str, str]]] = tuple
@@ -134,6 +137,8 @@ class Provider(Generic[SpecT, StatusT]):
             yield "the engine writes status.conditions and status.observedGeneration"
         if self.hooks and not (self.renders_from_spec and issubclass(kind.status, Staged)):
             yield "hooks need renders_from_spec, and a status that subclasses Staged"
+        if self.atomic and not (kind.clusterless and kind.takes_manifests and self.declares):
+            yield "atomic needs declares, and a clusterless kind that takes manifests"
         step_names = [step.name for step in self.walk()]
         if len(set(step_names)) < len(step_names):
             yield "step names must be unique"

@@ -130,6 +130,9 @@ class Batch:
             self._authorise_spec(Target.of(resource), content)
             resource.generation += 1
             self._record_needs(resource, content)
+        elif content.annotations.get(steering.ADOPT) not in (None, "false", resource.annotations.get(steering.ADOPT)):
+            # It would take resources with its author's rights.
+            delegation.vouch(self.author, resource, content.reach)
         if resource.origin and not content.origin:
             self._sources[resource.pk] = None
         self._assign(resource, content)

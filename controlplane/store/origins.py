@@ -51,6 +51,8 @@ class Origin(Model):
     barred: list[str] | None = None
     # What its members follow now. `inputs.reads` has the keys of what they followed when it was last resolved.
     follows: list[Followed] | None = None
+    # Of a GitSync: each document's file and line.
+    places: list[str] | None = None
     hold: Hold | None = None
     obstacle: Obstacle | None = None
 

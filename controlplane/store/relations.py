@@ -119,7 +119,8 @@ def refuse_cycles(resources: Sequence[Resource], access: Access) -> None:
                 route = " → ".join(
                     describe(*key) if may_see(access, resource.cluster.name, key) else "…" for key in cycle
                 )
-                raise Invalid(str(resource), [FieldError(graph[start][cycle[1]], f"makes a cycle: {route}")])
+                cause = FieldError(graph[start][cycle[1]], f"makes a cycle: {route}")
+                raise Invalid(str(resource), [cause], dict(zip(("kind", "namespace", "name"), start, strict=True)))
 
 
 def _cycles(graph: Mapping[Key, Mapping[Key, str]], start: Key) -> Iterator[list[Key]]:

@@ -27,6 +27,8 @@ class Author:
     access: Access
     # The resource whose pass writes in their name.
     through: UUID | None = None
+    # Those who made the changes that it passes on, as Git or our history names them.
+    proposers: tuple[str, ...] = ()
 
 
 ENGINE = Author("controlplane", "engine", Access((EVERYWHERE,)))
@@ -51,7 +53,7 @@ def row_for(resource: Resource, operation: Operation, author: Author, message: s
         "content": content,
         "diff": diff_between(before, content) if before else [],
         "origin": origin and origin.for_history(),
-        "details": None,
+        "details": {"proposers": list(author.proposers)} if author.proposers else None,
         "author": author.name,
         "channel": author.channel,
         "message": storable(

@@ -8,12 +8,22 @@ from collections.abc import Sequence
 from django.utils import timezone
 
 from controlplane import db
+from controlplane.clusters.references import ObjectRef
 from controlplane.store.models import Resource, State
 from controlplane.store.origins import SOURCE_READY
 from controlplane.store.targets import Target
 
 _COLUMNS = [field.attname for field in Resource._meta.concrete_fields]
 CLUSTER_PAUSED = "ClusterPaused"
+_LOCK_MANY = """
+    SELECT 1 FROM jsonb_to_recordset(%(names)s::jsonb)
+        AS named(cluster text, "group" text, kind text, namespace text, name text)
+    JOIN clusters_cluster AS cluster ON cluster.name = named.cluster
+    JOIN store_resource AS one ON (one.cluster_id, one."group", one.kind, one.namespace, one.name)
+        = (cluster.id, named."group", named.kind, named.namespace, named.name)
+    ORDER BY cluster.name COLLATE "C", one."group" COLLATE "C", one.kind COLLATE "C", one.namespace, one.name
+    FOR NO KEY UPDATE OF one
+"""
 
 
 def state_of(resource: Resource) -> State:
@@ -40,6 +50,14 @@ def lock_named(target: Target) -> Resource | None:
         resource.cluster = target.cluster
         return resource
     return None
+
+
+def lock_with(owner: Resource, children: Sequence[ObjectRef]) -> None:
+    """Those that exist, in the order in which any transaction takes many."""
+    names = {(ref.cluster or owner.cluster.name, *ref.key[1:]) for ref in children}
+    names.add((owner.cluster.name, *Target.of(owner).key))
+    fields = ("cluster", "group", "kind", "namespace", "name")
+    db.query(_LOCK_MANY, {"names": db.as_json([dict(zip(fields, name, strict=True)) for name in names])})
 
 
 def insert(resource: Resource) -> bool:

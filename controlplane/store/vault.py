@@ -31,7 +31,7 @@ from controlplane.store.sealing import scope_of
 _REFERENCE = re.compile(r"sealed:[0-9a-f]{24}")
 
 
-def _is_reference(value: Any) -> bool:
+def is_reference(value: Any) -> bool:
     return isinstance(value, str) and _REFERENCE.fullmatch(value) is not None
 
 
@@ -74,7 +74,7 @@ class Vault:
             return []
         slots = dict([*self._sensitive_slots(document), *self._annotations(document)])
         references = {path: holder[_key(path)] for path, holder in slots.items()}
-        references = {path: value for path, value in references.items() if _is_reference(value)}
+        references = {path: value for path, value in references.items() if is_reference(value)}
         quotes = self._possible_quotes(document, slots)
         values = known_secrets.read(self._scope, [*references.values(), *quotes])
         self._open_quotes(quotes, values)
@@ -128,7 +128,7 @@ class Vault:
     def _possible_quotes(self, document: Object, others: Collection[ValuePath]) -> dict[str, list[quoting.Place]]:
         found = defaultdict(list)
         for path, holder in quoting.values_in(document, b"sealed:") if self._kind.takes_source else ():
-            if path not in others and _is_reference(holder[path[-1]]):
+            if path not in others and is_reference(holder[path[-1]]):
                 found[holder[path[-1]]].append((path, holder))
         return found
 
@@ -182,7 +182,7 @@ class Vault:
         return f"sealed:{identity().digest([self._scope, _is_annotation(path), _key(path), value])}"
 
     def _reference(self, path: ValuePath, value: Any) -> Any:
-        if value in (None, "") or _is_reference(value):
+        if value in (None, "") or is_reference(value):
             return value
         reference = self._reference_for(path, value)
         # A copy, since annotations within a secret list are sealed in place after it.
@@ -218,7 +218,7 @@ class _Veil(Vault):
         with suppress(orjson.JSONDecodeError):
             copies.append(orjson.loads(dig(document, "metadata", "annotations", LAST_APPLIED) or "{}"))
         slots = (slot for copy in copies if isinstance(copy, dict) for slot in self._sensitive_slots(copy))
-        if not all(holder[_key(path)] in (None, "") or _is_reference(holder[_key(path)]) for path, holder in slots):
+        if not all(holder[_key(path)] in (None, "") or is_reference(holder[_key(path)]) for path, holder in slots):
             self._seal_with_its_copy(document := clone(document))
         return document
 

@@ -52,8 +52,8 @@ def changes(author: Author, *, message: str = "", dry_run: bool = False) -> Iter
 class Changes(Batch):
     """What an author can ask for."""
 
-    def create(self, target: Target, document: Object) -> Saved:
-        return self._insert(target, document) or _refuse_existing(target)
+    def create(self, target: Target, document: Object, provenance: Provenance | None = None) -> Saved:
+        return self._insert(target, document, provenance=provenance) or _refuse_existing(target)
 
     def replace(self, target: Target, document: Object, expected: Preconditions = UNCONDITIONAL) -> Saved:
         resource = self.lock(target, expected)
@@ -61,15 +61,15 @@ class Changes(Batch):
         content = contents.replacement(target, resource, document)
         return self._save(resource, content, change_cause(document, content.annotations, resource))
 
-    def apply(self, target: Target, document: Object) -> Saved:
+    def apply(self, target: Target, document: Object, provenance: Provenance | None = None) -> Saved:
         """Create or replace."""
         authorisation.require(self.author, Role.EDIT, target)
         while (resource := rows.lock_named(target)) is None:
-            if saved := self._insert(target, document):
+            if saved := self._insert(target, document, provenance=provenance):
                 return saved
         if resource.deleted_at:
             raise being_deleted(resource)
-        content = contents.replacement(target, resource, document)
+        content = contents.replacement(target, resource, document, provenance)
         contents.refuse_if_stale(resource, document, content, is_apply=True)
         return self._save(resource, content, change_cause(document, content.annotations, resource))
 
@@ -161,7 +161,16 @@ class Changes(Batch):
         if generation is None and not resource.needs_confirmation:
             problem = f"has no pruning that waits for confirmation at generation {resource.generation}"
             raise Conflict(f"{resource} {problem}", target.details)
+        delegation.require_reach(self.author, resource)
         return self.decide(resource, Operation.CONFIRM)
+
+    def entrust(self, resource: Resource) -> None:
+        """Give the author's authority to a locked resource whose spec stays as it is."""
+        before = resource.authority
+        delegation.vouch(self.author, resource)
+        if resource.authority != before:
+            rows.update([resource], "authority")
+            self.mark(resource.uid, Trigger.EDIT)
 
     def decide(
         self,

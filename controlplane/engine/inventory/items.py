@@ -98,6 +98,7 @@ class Inventory:
         self._fates: dict[Key, Fate] = {}
         self._fenced_at = 0.0
         self._stored = {key: vars(item).copy() for key, item in self._items.items()}
+        self._found = [(item, self._stored[key]) for key, item in self._items.items()]
 
     def items(self) -> list[InventoryItem]:
         """In the order in which they were claimed."""
@@ -169,7 +170,7 @@ class Inventory:
         """Forget the old uid, so that after a crash the new object is known by its labels."""
         self._writer.for_real(lambda lease: lease.run_if_permitted(_FORGET_UID, {"id": item.pk}), otherwise=None)
         item.uid, item.observed = "", None
-        self._stored[item.key] |= {"uid": "", "standing": "stale"}
+        self._stored[item.key] = self._stored[item.key] | {"uid": "", "standing": "stale"}
 
     def withdraw_creation(self, item: InventoryItem, former_uid: str | None) -> None:
         """The server refused, so a namesake that carries our labels is not of our making."""
@@ -228,6 +229,14 @@ class Inventory:
 
     def record_heal(self, item: InventoryItem, drift: Object) -> None:
         item.heals, item.healed_at = contention.heals_after_one_more(item, drift)
+
+    def forget_changes(self) -> None:
+        """For a pass whose claims and releases were never stored."""
+        for item, values in self._found:
+            vars(item).update(values)
+        self._items = {item.key: item for item, _ in self._found}
+        self._stored = {item.key: values for item, values in self._found}
+        self._reserved, self._fates = {}, {}
 
     def changed(self) -> list[InventoryItem]:
         for item in self._items.values():

@@ -16,7 +16,7 @@ from controlplane.store.installation import identity
 from controlplane.store.models import Resource, State
 
 UNSEEN_ENDING = "it went before we saw how it ended; change it to run it again"
-_HEALTH_BY_STATE: dict[str, HealthState] = {State.STALLED: "Failed", State.TERMINATING: "Terminating"}
+_HEALTH_BY_STATE: dict[str, HealthState] = {State.STALLED: "Failed"}
 
 
 class ObservedMetadata(Facts):
@@ -84,6 +84,8 @@ def _stand_in(uid: str, version: str, fingerprint: str, health: HealthState, mes
 def observe_resource(row: Resource) -> Observed:
     """Of a child that is one of our own resources."""
     health = "Current" if row.is_ready else _HEALTH_BY_STATE.get(row.state, "InProgress")
+    # A pause does not hide that.
+    health = "Terminating" if row.deleted_at else health
     message = "" if row.is_ready else row.condition("Ready").get("message", "")
     words = f"being deleted: {message}" if row.deleted_at else message
     return _stand_in(str(row.uid), str(row.revision), str(row.revision), health, words)

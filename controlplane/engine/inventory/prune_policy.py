@@ -96,7 +96,7 @@ class PrunePolicy:
             found: dict[_Name, Object] = {}
             for api_version, kind, metadata, default in heads_in(revision):
                 # Only the cluster knows whether a kind has namespaces, so each object counts with and without its own.
-                namespaces = metadata.get("namespace") or default or self._resource.namespace, ""
+                namespaces = metadata.get("namespace") or default or self._resource.namespace or "default", ""
                 for prefix in _prefixes_for({"metadata": metadata}):
                     for namespace in namespaces:
                         ref = ObjectRef(ObjectType(api_version, kind), namespace, metadata["name"])

@@ -24,7 +24,7 @@ def move_between(batch: Changes, saved: Sequence[Resource]) -> None:
         return
     declarers: dict[_Key, list[Resource]] = {}
     for resource in resources:
-        for key in _declared(resource):
+        for key in () if resource.deleted_at else _declared(resource):
             declarers.setdefault(key, []).append(resource)
     batch.finish(also_lock={resource.pk for resource in resources})
     for item in InventoryItem.objects.filter(owner__in=resources, remote="", is_stored=False).exclude(

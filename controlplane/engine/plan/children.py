@@ -13,7 +13,7 @@ from controlplane.clusters.models import Cluster
 from controlplane.clusters.references import ObjectRef
 from controlplane.db import release_connection
 from controlplane.documents.values import Object
-from controlplane.engine.inventory import ownership
+from controlplane.engine.inventory import ownership, transfers
 from controlplane.engine.inventory.lineage import Lives
 from controlplane.engine.plan import plans
 from controlplane.engine.reconcile import stored
@@ -21,7 +21,7 @@ from controlplane.engine.reconcile.subjects import Subject
 from controlplane.engine.sources.starting import FetcherFor, fetchers_among
 from controlplane.repositories.models import Repository
 from controlplane.store import authorisation, representation, rows
-from controlplane.store.admission import IMMUTABLE
+from controlplane.store.admission import IMMUTABLE, Provenance
 from controlplane.store.annotations import ADOPT, TAKEOVER
 from controlplane.store.errors import Invalid, NotFound, Refusal
 from controlplane.store.models import Resource
@@ -42,6 +42,7 @@ class Wanted:
     # None for a child that is to be deleted.
     manifest: Object | None
     rolls_back_to: int = 0
+    provenance: Provenance | None = None
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,9 @@ class _Planner:
                         written[child.ref] = self._write(batch, cluster, child)
                 except Refusal as refusal:
                     written[child.ref] = _Written(outcome("error", str(refusal)))
-            return [one.saved for one in written.values() if one.saved]
+            saved = [one.saved for one in written.values() if one.saved]
+            transfers.move_between(batch, [one.resource for one in saved])
+            return saved
 
         try:
             entries = iter(plans.plan(self.author, change, fetcher_for=self.fetcher_for))
@@ -124,7 +127,7 @@ class _Planner:
         if row and not is_ours and (obstacle := obstacle_to_adoption(self.owner.resource, self.owner.lives, row)):
             return _Written(outcome("conflict", f"{target} {obstacle}"))
         try:
-            saved = stored.save(batch, target, child.manifest, child.rolls_back_to)
+            saved = stored.save(batch, target, child.manifest, child.rolls_back_to, child.provenance)
         except Invalid as invalid:
             if not (row and is_ours and all(cause.reason == IMMUTABLE for cause in invalid.causes)):
                 raise

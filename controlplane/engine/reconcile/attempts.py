@@ -46,6 +46,7 @@ def attempt(session: Session, ref: ObjectRef, work: Work[Child]) -> Attempt:
 def failed(session: Session, ref: ObjectRef, error: ClusterError | Stall) -> Attempt:
     if isinstance(error, ApiError) and error.is_about_rights:
         error = _with_advice_on_rights(session, ref, error)
+    error = session.listed.placed(ref, error)
     session.record(Change(ref, ChangeAction.FAILED, error=error))
     item = session.inventory.get(ref)
     words = session.subject.secrets.redactor.message(str(error))

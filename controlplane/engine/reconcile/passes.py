@@ -7,7 +7,7 @@ from controlplane.apply import drift
 from controlplane.apply.changes import ChangeAction
 from controlplane.documents.values import Object, storable_clone
 from controlplane.documents.wording import listing
-from controlplane.engine.reconcile import shortcuts
+from controlplane.engine.reconcile import shortcuts, transactions
 from controlplane.engine.reconcile.change_sets import ChangeSet, Entry
 from controlplane.engine.reconcile.foresight import Foresight
 from controlplane.engine.reconcile.reports import Report
@@ -33,7 +33,7 @@ def run(subject: Subject, held_back: Result | None, foreseen: Foresight, imperso
     try:
         session = Session(subject, acts_as(subject.parent) if acts_as and impersonates else "", entries.append)
         walk = Walk(session, foreseen, shortcuts.key_results(subject))
-        result = _result_of(session, walk, held_back)
+        result = _result_of(session, walk, held_back, entries)
         has_run = held_back is None or subject.resource.deleted_at is not None
         # What the steps reported before a failure is true all the same.
         return _report(session, walk, _in_view_of(result, change_set), change_set, has_run)
@@ -41,9 +41,13 @@ def run(subject: Subject, held_back: Result | None, foreseen: Foresight, imperso
         return Report.bare(subject.resource, result_for(error, change_set.redactor), change_set)
 
 
-def _result_of(session: Session, walk: Walk, held_back: Result | None) -> Result:
+def _result_of(session: Session, walk: Walk, held_back: Result | None, entries: list[Entry]) -> Result:
     try:
-        return _delete(session, walk) if session.resource.deleted_at else walk.reconcile(held_back)
+        if session.resource.deleted_at:
+            return _delete(session, walk)
+        if session.provider.atomic:
+            return transactions.reconcile(session, walk, held_back, entries)
+        return walk.reconcile(held_back)
     except Interrupted:
         return INTERRUPTED
     except HOOK_ERRORS as error:

@@ -15,7 +15,9 @@ MOST_NAMED = 40
 
 def check(session: Session, items: Sequence[InventoryItem]) -> Result | None:
     policy = session.subject.prune_policy
-    if len(items) <= ALWAYS_ALLOWED or not session.provider.max_prune:
+    # One stored resource may be a whole application.
+    allowed = 0 if session.provider.atomic else ALWAYS_ALLOWED
+    if len(items) <= allowed or not session.provider.max_prune:
         return None
     leaving = [item for item in reversed(items) if not _is_gone(item)]
     doomed = [item.ref for item in leaving if not policy.reason_to_keep(item, None)]
@@ -26,7 +28,7 @@ def check(session: Session, items: Sequence[InventoryItem]) -> Result | None:
     limit = session.provider.max_prune(session.context)
     # What is kept counts towards a share, or a chart with many CRDs could lose all its workloads unasked.
     is_over = len(leaving) * 100 > before * int(limit[:-1]) if isinstance(limit, str) else len(doomed) > limit
-    if len(doomed) <= ALWAYS_ALLOWED or not is_over or policy.is_confirmed():
+    if len(doomed) <= allowed or not is_over or policy.is_confirmed():
         return None
     more = f" and {len(doomed) - MOST_NAMED} more" if len(doomed) > MOST_NAMED else ""
     return Result(

@@ -8,6 +8,7 @@ from controlplane.engine.models import InventoryItem
 from controlplane.engine.reconcile.change_sets import Record
 from controlplane.engine.reconcile.clusters import Clusters
 from controlplane.engine.reconcile.destinations import ClusterDestination, Destination
+from controlplane.engine.reconcile.listed import Listed
 from controlplane.engine.reconcile.one_shots import TrackedAnnotations
 from controlplane.engine.reconcile.services import context_for
 from controlplane.engine.reconcile.stored import StoreDestination
@@ -26,7 +27,8 @@ class Session:
         self.annotations: Final = TrackedAnnotations(subject.parent.annotations)
         self.context: Final = context_for(subject, self.clusters, self.annotations, record)
         self.in_cluster: Final[Destination] = ClusterDestination(subject, self.clusters)
-        self.in_store: Final = StoreDestination(subject, self.clusters)
+        self.listed: Final = Listed(subject)
+        self.in_store: Final = StoreDestination(subject, self.clusters, self.listed)
 
     def destination_of(self, item: InventoryItem) -> Destination:
         return self.in_store if item.is_stored else self.in_cluster

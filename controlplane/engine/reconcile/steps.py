@@ -148,7 +148,9 @@ class Walk:
     def _prune(self) -> Result | None:
         progress = self.progress
         was_unready = any(not (child.ready or child.action or child.error) for child in progress.children)
-        holds = Holds({scope for _, scope in progress.failures if scope}, progress.unready_scopes, was_unready)
+        # What is saved together cannot wait for its own health.
+        unready = () if self._session.provider.atomic else progress.unready_scopes
+        holds = Holds({scope for _, scope in progress.failures if scope}, unready, was_unready)
         result = None
         if items := self._pruner.prunable(holds):
             work = partial(self._pruner.prune, items, holds)

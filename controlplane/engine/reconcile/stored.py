@@ -20,13 +20,14 @@ from controlplane.engine.inventory import ownership
 from controlplane.engine.inventory.observed import Observed, ObservedMetadata, observe_resource
 from controlplane.engine.models import InventoryItem
 from controlplane.engine.reconcile.clusters import Clusters
+from controlplane.engine.reconcile.listed import Listed
 from controlplane.engine.reconcile.subjects import PROVIDER_MISSING, Subject
 from controlplane.kinds.intents import Apply
 from controlplane.kinds.registry import installed
 from controlplane.kinds.schema import Model
 from controlplane.kinds.signals import Stall
-from controlplane.store import relations, representation
-from controlplane.store.admission import IMMUTABLE
+from controlplane.store import delegation, relations, representation
+from controlplane.store.admission import IMMUTABLE, Provenance
 from controlplane.store.errors import AlreadyExists, Conflict, Invalid, NotFound, Refusal
 from controlplane.store.installation import identity
 from controlplane.store.models import Resource
@@ -41,10 +42,12 @@ class StoreDestination:
     is_stored = True
     creates_blindly = False
 
-    def __init__(self, subject: Subject, clusters: Clusters) -> None:
+    def __init__(self, subject: Subject, clusters: Clusters, listed: Listed) -> None:
         self._subject = subject
         self._owner = subject.resource
         self._clusters = clusters
+        self._listed = listed
+        self._is_atomic = subject.provider.atomic
         # Behind the documents that were handed out.
         self._rows: dict[str, Resource] = {}
 
@@ -59,7 +62,9 @@ class StoreDestination:
     def prepare(self, intent: Apply, ref: ObjectRef) -> Desired:
         metadata = {key: value for key, value in intent.manifest["metadata"].items() if key != "namespace"}
         manifest = intent.manifest | {"metadata": metadata}
-        return Desired(ref, manifest, identity().digest(intent.manifest), rolls_back_to=intent.rolls_back_to)
+        # A child that writes others is written again when its owner gets another author.
+        content = [intent.manifest, self._owner.authority] if self._is_atomic and not ref.cluster else intent.manifest
+        return Desired(ref, manifest, identity().digest(content), rolls_back_to=intent.rolls_back_to)
 
     def criteria_for(self, ref: ObjectRef, checks: Sequence[Model]) -> Object:
         return {}
@@ -74,6 +79,12 @@ class StoreDestination:
         row = self._owned.get(item.uid)
         return observe_resource(row) if row and str(row.revision) == item.applied_fingerprint else None
 
+    def state_of(self, item: InventoryItem) -> Observed | None:
+        return observe_resource(row) if (row := self._owned.get(item.uid)) else None
+
+    def forget_changes(self) -> None:
+        vars(self).pop("_owned", None)
+
     def gone_among(self, items: Sequence[InventoryItem]) -> list[InventoryItem]:
         owned = db.query("SELECT uid::text FROM store_resource WHERE owner_id = %(owner)s", {"owner": self._owner.pk})
         uids = {uid for (uid,) in owned}
@@ -86,9 +97,13 @@ class StoreDestination:
         row = self._target(ref).rows().select_related("cluster").first()
         return self._document(row) if row else None
 
+    def follow(self, ref: ObjectRef) -> None:
+        with suppress(Stall):
+            where = self.cluster_of(ref).pk, ref.type.kind, ref.namespace, ref.name
+            self._subject.writer.for_real(lambda lease: relations.follow(self._owner, *where), otherwise=None)
+
     def read_and_follow(self, ref: ObjectRef) -> Object | None:
-        where = self.cluster_of(ref).pk, ref.type.kind, ref.namespace, ref.name
-        self._subject.writer.for_real(lambda lease: relations.follow(self._owner, *where), otherwise=None)
+        self.follow(ref)
         return self.read(ref)
 
     def observe(self, item: InventoryItem, live: Object) -> Observed:
@@ -98,7 +113,9 @@ class StoreDestination:
         return True
 
     def compare(self, desired: Desired, applied: Applied, live: Object) -> Difference:
-        is_converged = applied == self.accept(desired, live, autoscaled=False).applied
+        now = self.accept(desired, live, autoscaled=False).applied
+        # Nobody else may edit such a child, so its revision has moved for a pause, a decision or a render.
+        is_converged = applied.manifest == desired.digest if self._is_atomic else applied == now
         return Difference(is_converged, is_outdated=not is_converged)
 
     def drift_in(self, item: InventoryItem, live: Object) -> Object | None:
@@ -109,12 +126,13 @@ class StoreDestination:
         return Change(desired.ref, ChangeAction.UNCHANGED, stored=live, applied=applied)
 
     def create(self, desired: Desired) -> Change:
+        provenance = self._listed.provenance(desired.ref, desired.manifest)
         with self._saving() as batch:
             try:
-                row = batch.create(self._target(desired.ref), desired.manifest).resource
+                row = batch.create(self._target(desired.ref), desired.manifest, provenance).resource
             except AlreadyExists as refusal:
                 raise ApiError(409, str(refusal), "Conflict") from None
-            self._mark_as_ours(row)
+            self._make_ours(batch, desired, row)
         return self._saved(desired, row, ChangeAction.CREATED)
 
     def update(self, desired: Desired, applied: Applied, live: Object, difference: Difference) -> Change:
@@ -125,12 +143,20 @@ class StoreDestination:
             except (NotFound, Conflict):
                 raise Outdated from None
             try:
-                saved = save(batch, target, desired.manifest, desired.rolls_back_to)
+                saved = save(
+                    batch,
+                    target,
+                    desired.manifest,
+                    desired.rolls_back_to,
+                    self._listed.provenance(desired.ref, desired.manifest),
+                )
             except Invalid as invalid:
-                if applied.manifest and all(cause.reason == IMMUTABLE for cause in invalid.causes):
+                # A replacement takes two transactions, and would delete past the guard on pruning.
+                may_replace = applied.manifest and not self._is_atomic
+                if may_replace and all(cause.reason == IMMUTABLE for cause in invalid.causes):
                     raise MustReplace("its spec cannot change") from None
                 raise
-            self._mark_as_ours(saved.resource)
+            self._make_ours(batch, desired, saved.resource)
         is_same = saved.result == "unchanged"
         return self._saved(desired, saved.resource, ChangeAction.UNCHANGED if is_same else ChangeAction.CHANGED)
 
@@ -149,7 +175,11 @@ class StoreDestination:
     def _target(self, ref: ObjectRef) -> Target:
         return Target(self.cluster_of(ref), ref.type.group, ref.type.kind, ref.namespace, ref.name)
 
-    def _mark_as_ours(self, row: Resource) -> None:
+    def _make_ours(self, batch: Changes, desired: Desired, row: Resource) -> None:
+        self._listed.refuse_exposure(desired.ref, row)
+        if row.cluster.is_fleet:
+            delegation.refuse_as_child(self._owner, row)
+            batch.entrust(row)
         Resource.objects.filter(pk=row.pk).update(owner=self._owner, released_by=None)
 
     def _saved(self, desired: Desired, row: Resource, action: ChangeAction) -> Change:
@@ -174,10 +204,10 @@ class StoreDestination:
             raise ApiError(refusal.code if refusal.code >= 500 else 422, str(refusal)) from None
 
 
-def save(batch: Changes, target: Target, manifest: Object, rolls_back_to: int) -> Saved:
+def save(batch: Changes, target: Target, manifest: Object, rolls_back_to: int, provenance: Provenance | None) -> Saved:
     went_back = None
     # An erased revision is no obstacle: the manifest itself is enough.
     with suppress(NotFound, Conflict):
         went_back = batch.rollback(target, rolls_back_to) if rolls_back_to else None
-    saved = batch.apply(target, manifest)
+    saved = batch.apply(target, manifest, provenance)
     return went_back if went_back and saved.result == "unchanged" else saved

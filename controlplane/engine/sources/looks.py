@@ -155,7 +155,7 @@ class Look(BaseLook):
 
     def render(self) -> Rendering:
         git, found, source = self.source.git, self.found, self.parent.spec.source
-        is_installed = beginning.is_installed(self.resource)
+        is_installed, is_clusterless = beginning.is_installed(self.resource), self.resource.cluster.is_fleet
         release_connection()
         request = Request(
             source=source,
@@ -164,14 +164,15 @@ class Look(BaseLook):
             fetcher=self._fetcher,
             snapshot=self._fetcher.snapshot(git.url, found.commit) if git else None,
             chart=found.chart,
-            cluster=self._client_if_up() if self.is_chart else self._client(),
-            is_upgrade=is_installed or self._is_taking_over(),
+            cluster=self._client_if_up() if self.is_chart and not is_clusterless else None,
+            is_upgrade=is_installed or is_clusterless or self._is_taking_over(),
             values_from=found.values_from,
             variables=found.variables,
         )
         rendered = render(request)
         self.redactor.learn([*rendered.secrets, *_secret_data_in(rendered)])
         origin = self._origin_with(self._inputs(sorted(rendered.reads))).but(is_for_edit=not self.origin.is_current)
+        origin.places = [one.place for one in rendered.documents] if is_clusterless else None
         return Rendering(replace(rendered, secrets=rendered.secrets | self._references.secrets), origin)
 
     def _inputs(self, reads: list[str], commit: str = "") -> Inputs:

@@ -22,6 +22,7 @@ from controlplane.engine.reconcile.foresight import Foresight
 from controlplane.engine.reconcile.reports import Report
 from controlplane.engine.reconcile.results import Outcome, result_for
 from controlplane.engine.reconcile.subjects import open_subject
+from controlplane.engine.reconcile.transactions import AtomicWriter
 from controlplane.engine.sources import polls, reporting
 from controlplane.engine.worker.completions import Completion, complete
 from controlplane.engine.writers import LiveWriter, PausedWriter
@@ -64,7 +65,8 @@ class Pass:
     def _reconcile(self) -> tuple[Report, list[InventoryItem]]:
         resource = self.resource
         dependencies.retire_if_unneeded(resource)
-        writer = PausedWriter(self.lease) if resource.is_held else LiveWriter(self.lease)
+        live = AtomicWriter if resource.provider and resource.provider.atomic else LiveWriter
+        writer = PausedWriter(self.lease) if resource.is_held else live(self.lease)
         inventory = Inventory(resource, writer, self.items, self.coverage)
         references = WatchedReferences(resource, writer, self.references, self.coverage)
         try:

@@ -35,6 +35,9 @@ def template(request: Request) -> Rendered:
 
 
 def _render(request: Request, scratch: Path, secrets: set[str]) -> tuple[list[Document], set[str]]:
+    if request.cluster is None:
+        problem = "The source is a chart, which needs a cluster. Make it a bundle's source, and sync that bundle."
+        raise SourceError(Reason.RENDER_FAILED, problem)
     options, reader = _options(request), Reader()
     assembly, values = Assembly(request, scratch, reader), Values(request, scratch, reader, secrets)
     chart = assembly.build(scratch / "chart")

@@ -24,8 +24,8 @@ class Request:
     fetcher: Fetcher
     snapshot: Snapshot | None
     chart: Chart | None
-    # Acts with the bundle's rights.
-    cluster: ClusterClient
+    # Acts with the bundle's rights. Only a chart needs it.
+    cluster: ClusterClient | None
     is_upgrade: bool = False
     # The content for each of helm.valuesFrom; None for an optional one that is absent.
     values_from: Sequence[bytes | None] = field(default=(), repr=False)
