@@ -57,9 +57,8 @@ def add(request: HttpRequest) -> HttpResponse:
     offered = [one for one in installed().all() if not one.parent.internal and _scopes_for(request, one)]
     if not offered:
         raise Forbidden("You need the role edit somewhere to add a resource.")
-    url_form = UrlForm(
-        [one.parent for one in offered if one.parent.takes_source], request.GET if "url" in request.GET else None
-    )
+    applications = [one.parent for one in offered if one.parent.takes_source and not one.parent.clusterless]
+    url_form = UrlForm(applications, request.GET if "url" in request.GET else None)
     provider = next((one for one in offered if one.parent.name == request.GET.get("kind")), None)
     if provider is None or url_form.errors:
         return page(request, "kinds", "Add a resource", kinds=[one.parent for one in offered], url_form=url_form)
