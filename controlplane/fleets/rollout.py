@@ -48,6 +48,7 @@ class Rollout:
         self._members = members
         self._waves_of = waves_of
         self._now = now
+        self._has_more_to_take = False
         self._deadline = seconds_in(spec.progress_deadline)
         for cluster, wave in waves_of.items():
             self.clusters[wave].append(cluster)
@@ -103,12 +104,16 @@ class Rollout:
                 wave.phase = Phase.PROGRESSING
             if wave.is_under_way:
                 self._work(rule, wave, earlier)
+            # One that has just passed or failed may have a newer generation waiting, of which nothing else tells.
+            self._has_more_to_take |= not wave.is_under_way and offered > wave.target
             offered = wave.passed
             earlier += clusters
         self._catch_up()
 
     def next_time(self) -> float | None:
         """When something is due if nothing else happens."""
+        if self._has_more_to_take:
+            return self._now
         times = []
         for rule in self._spec.all_waves:
             if (wave := self.progress.waves[rule.name]).is_under_way:

@@ -271,10 +271,11 @@ def test_a_chart_range_gives_every_wave_the_version_that_the_first_proved(harnes
         for version in ("1.1.0", "2.0.0"):
             charts.publish("shop", version, template)
         sites.decide("approve", fleet, "prod", generation(fleet))
-        until_versions(sites, "v1.0.0", "v1.0.0", "v1.0.0")
+        sites.until(lambda: sites.versions()[1:] == ("v1.0.0", "v1.0.0"))
         assert ("@sha256:" in member("west").spec["source"]["chart"]["version"]) == (serve is Registry)
         harness.advance(61)
         until_versions(sites, "v1.1.0", "v1.0.0", "v1.0.0")
+        assert "approval of generation 3" in sites.until_reason(fleet, "AwaitingApproval")
         assert shown(harness, fleet)["revision"] == "1.1.0"
 
 
