@@ -203,3 +203,11 @@ def test_the_plan_of_a_new_one_names_the_file_of_a_fault(harness, folder):
     assert {name: one["action"] for name, one in changes.items()} == {"a": "create", "shop": "create", "z": "error"}
     assert "platform/z.yaml" in changes["z"]["message"]
     assert not Resource.objects.exists()
+
+
+def test_the_dashboard_shows_it_and_links_to_its_resources(harness, folder, browser):
+    sync = harness.until_ready(folder.start(folder.app("a"), folder.fleet()))
+    page = browser.get(f"/admin/resources/{sync['metadata']['uid']}/").content.decode()
+    assert [
+        text for text in ("All of commit", str(row("a").pk), str(row("shop", "Fleet").pk)) if text not in page
+    ] == []
