@@ -149,6 +149,7 @@ def test_a_member_points_to_its_fleet_and_offers_no_edit(browser, harness):
     assert f'href="{member}"' in browser.get(page_of(resource)).text
     assert member not in browser_as(person("watcher", "view", kind="Fleet")).get(page_of(resource)).text
     assert f'<a href="{page_of(resource)}">Fleet shop</a>' in browser.get(member).text
+    assert ">in <" not in browser.get(member).text
     local = browser_as(person("local", "edit", cluster="sandbox"))
     text = local.get(member).text + local.get(f"{member}compare/").text
     assert ("It belongs to the Fleet shop" in text, page_of(resource) in text) == (True, False)

@@ -64,7 +64,7 @@ def badge(word: str) -> SafeString:
 @register.filter
 def cluster_name(place: object) -> str:
     """Nothing for what belongs to no cluster."""
-    return "" if str(place) == FLEET else str(place)
+    return str(place) if place and str(place) != FLEET else ""
 
 
 @register.filter
