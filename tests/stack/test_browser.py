@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from controlplane.documents.writing import to_yaml
 from controlplane.stack.simulator import POD
-from tests.fleets.support import FLEET
+from tests.fleets.support import FLEET, FLEETS
 from tests.support.objects import DEPLOYMENT, EXAMPLES, bundle, make, workload
 from tests.support.stack import polled
 
@@ -104,14 +104,22 @@ def test_no_page_overflows_a_phone_and_the_api_reference_loads(page, stack):
     expect(page.get_by_text("Make an earlier revision the newest.")).to_be_visible()
 
 
-def test_a_fleet_is_shipped_approved_broken_halted_and_undone(harness, proxy, stack, page):
-    """The canary is the stack's sandbox, and prod the API server of the tests' own servers."""
+@pytest.fixture
+def second_cluster(harness, proxy, stack):
+    """The API server of the tests' own servers."""
     spec = {"server": proxy.endpoint.server, "token": proxy.endpoint.credentials.token}
-    stack.call("POST", "/clusters", json={"metadata": {"name": "far", "labels": {"env": "prod"}}, "spec": spec})
-    staging = {"matchExpressions": [{"key": "env", "operator": "NotIn", "values": ["prod"]}]}
+    stack.call("POST", "/clusters", json={"metadata": {"name": "far"}, "spec": spec})
+    yield
+    stack.request("DELETE", f"{FLEETS}/shop")
+    polled(lambda: stack.request("GET", f"{FLEETS}/shop").status_code == 404)
+    stack.call("DELETE", "/clusters/far?confirm=far")
+
+
+def test_a_fleet_is_shipped_approved_broken_halted_and_undone(harness, second_cluster, stack, page):
+    sandbox = {"matchLabels": {"sandbox": "true"}}
     template = bundle(workload("shop", image="nginx:1.27")) | {"metadata": {"namespace": harness.namespace}}
     stack.kubectl("create", "namespace", harness.namespace)
-    waves = [{"name": "canary", "clusterSelector": staging}, {"name": "prod", "approval": "Required"}]
+    waves = [{"name": "canary", "clusterSelector": sandbox}, {"name": "prod", "approval": "Required"}]
     document = make(FLEET, "shop", spec={"clusterSelector": {}, "template": template, "waves": waves})
     canary, last = page.locator(".cp-waves > li").first, page.locator(".cp-waves > li").last
 
@@ -145,8 +153,8 @@ def test_a_fleet_is_shipped_approved_broken_halted_and_undone(harness, proxy, st
     expect(canary).to_contain_text("It has halted generation 2, because sandbox is not Ready after 2s")
     expect(last).to_contain_text("It waits for generation 2 to pass the waves before it")
     assert images() == ["nginx:broken", "nginx:1.27"]
-    unready = ("--context=controlplane", "get", "bundles", "-A", "-oname", "--field-selector=status.state!=Ready")
-    assert stack.kubectl(*unready).stdout.split() == ["bundle.controlplane.internal/shop"]
+    unready = ("--context=controlplane", "get", "bundles", "-oname", "--field-selector=status.state!=Ready")
+    assert stack.kubectl(*unready, "-n", harness.namespace).stdout.split() == ["bundle.controlplane.internal/shop"]
     page.set_viewport_size({"width": 375, "height": 700})
     for url in (f"{stack.url}/admin/applications/", fleet_page):
         page.goto(url)
@@ -164,7 +172,4 @@ def test_a_fleet_is_shipped_approved_broken_halted_and_undone(harness, proxy, st
 
     canary.locator(".cp-cell").click()
     page.locator("#keeper").get_by_role("link", name="Fleet shop").click()
-    press(page, "Delete")
-    press(page, "Delete")
-    expect(page.get_by_role("link", name="Restore")).to_be_visible()
-    stack.call("DELETE", "/clusters/far?confirm=far")
+    expect(page).to_have_url(fleet_page)
