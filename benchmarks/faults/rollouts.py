@@ -74,13 +74,13 @@ class Rollouts:
     def attend(self) -> None:
         """Gives each Fleet what it asks for. Only broken content gets an edit, which could hide one that was lost."""
         for fleet in dig(self.world.request("GET", _FLEETS), "items") or []:
-            name, status = fleet["metadata"]["name"], fleet["status"]
+            name, newest, status = fleet["metadata"]["name"], fleet["metadata"]["generation"], fleet["status"]
             reason, waves = status["conditions"][0]["reason"], status.get("waves", [])
             for wave in (wave for wave in waves if wave["phase"] == "AwaitingApproval"):
                 self._decide("POST", name, "/approve", wave=wave["name"], generation=wave["generation"])
             if reason == "PruneNeedsConfirmation":
                 self._decide("POST", name, "/confirm")
-            elif reason in ("RolloutHalted", "RolloutUndone"):
+            elif any(wave["phase"] in ("Halted", "Undone") and wave["generation"] == newest for wave in waves):
                 if fleet["spec"]["template"]["metadata"]["labels"]["version"] in self.broken:
                     self._save(name)
                 else:

@@ -267,3 +267,21 @@ def test_a_canary_that_fails_after_it_passed_holds_an_approved_wave():
     world.decisions.append(("approve", "prod", 2))
     assert world.run_pass().held_by == {"prod": ["canary-1"]}
     assert world.holds["prod-1"] == 1
+
+
+def test_a_wave_that_fails_while_a_newer_change_waits_for_it_asks_for_another_pass():
+    world = rolled_out()
+    world.newest = 2
+    world.decisions.append(("approve", "prod", 2))
+    while world.holds["prod-1"] != 2:
+        world.flourish()
+    world.newest = 3
+    while world.memory["waves"]["middle"]["passed"] != 3:
+        world.report("prod-1", Health.PROGRESSING)
+        for cluster in CLUSTERS[:4]:
+            world.report(cluster, Health.READY)
+        world.run_pass()
+        world.now += SOAK
+    world.report("prod-1", Health.FAILED)
+    assert (world.run_pass().next_time(), world.phase("prod")) == (world.now, Phase.HALTED)
+    assert (world.run_pass().next_time(), world.phase("prod")) == (None, Phase.AWAITING_APPROVAL)
