@@ -169,6 +169,11 @@ def test_the_chart_example_is_valid_and_not_loaded(demo):
     assert demo.request("GET", f"{BUNDLES}/{chart['metadata']['name']}").status_code == 404
 
 
+def test_the_gitsync_example_is_valid_and_not_loaded(demo):
+    demo.call("POST", "/fleet/apply?dryRun=All", json=example("sources/gitsync")[0])
+    assert demo.call("GET", "/fleet/apis/controlplane.internal/v1/gitsyncs")["items"] == []
+
+
 def test_generated_requests_find_no_500(demo, tmp_path):
     # The last of the file, since the requests pause and remove whatever they find.
     demo.call("POST", "/clusters/sandbox/apply", json=bundle(config_map("a"), name="example"))
