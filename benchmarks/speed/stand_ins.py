@@ -8,7 +8,7 @@ import orjson
 from controlplane.clusters.endpoint import Endpoint
 from reconcilers.testing.proxy import Answer, Proxy, Seen
 
-_ACROSS_NAMESPACES = re.compile(r"^/api/v1/(?=(configmaps|persistentvolumeclaims)\?)")
+_ACROSS_NAMESPACES = re.compile(r"/v1/(?=(configmaps|persistentvolumeclaims|rolebindings|serviceaccounts)\?)")
 
 
 class StandIn(Proxy):
@@ -23,7 +23,7 @@ class StandIn(Proxy):
             return (200, {}, identity) if request.path == "/api/v1/namespaces/kube-system" else None
 
         self.intercept = identify
-        self.rewrite = lambda path: _ACROSS_NAMESPACES.sub(f"/api/v1/namespaces/{namespace}/", path)
+        self.rewrite = lambda path: _ACROSS_NAMESPACES.sub(f"/v1/namespaces/{namespace}/", path)
 
     def serve_forever(self, poll_interval: float = 0) -> None:
         """Hundreds that each looked for a shutdown many times a second would fill a core."""
