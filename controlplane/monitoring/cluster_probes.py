@@ -11,7 +11,7 @@ from django.utils import timezone
 from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.errors import ApiError, Unreachable
 from controlplane.clusters.models import Cluster, Reachability
-from controlplane.db import query, release_connection
+from controlplane.db import fetch, query, release_connection
 from controlplane.engine.models import InventoryItem
 from controlplane.queue import marking
 
@@ -71,8 +71,8 @@ def claim_due_probes() -> list[int]:
 
 
 def probe(cluster_id: int) -> None:
-    cluster = Cluster.objects.filter(pk=cluster_id).first()
-    if cluster is None:
+    cluster = next(iter(fetch(Cluster, "id = %(id)s", {"id": cluster_id})), None)
+    if cluster is None or cluster.is_fleet:
         return
     release_connection()
     reading = read_health(cluster.client())
@@ -81,8 +81,8 @@ def probe(cluster_id: int) -> None:
         reading = read_health(cluster.client())
 
     with transaction.atomic():
-        same_endpoint = Cluster.objects.filter(pk=cluster_id, endpoint_version=cluster.endpoint_version)
-        if latest := same_endpoint.select_for_update(no_key=True).first():
+        same_endpoint = "id = %(id)s AND endpoint_version = %(version)s FOR NO KEY UPDATE"
+        for latest in fetch(Cluster, same_endpoint, {"id": cluster_id, "version": cluster.endpoint_version}):
             record(latest, reading)
 
 
