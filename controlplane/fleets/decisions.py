@@ -22,8 +22,6 @@ from controlplane.store.revisions import Author
 from controlplane.store.targets import Target
 from controlplane.store.writes import Changes
 
-_STOPPED = (Phase.HALTED, Phase.UNDONE)
-
 
 class Fleet:
     """A stored Fleet, and what may be decided about it."""
@@ -64,7 +62,7 @@ class Fleet:
 
     def check_retry(self, author: Author) -> None:
         self.require_rights(author)
-        has_stopped = any(wave.phase in _STOPPED for wave in self.progress.waves.values())
+        has_stopped = self.progress.fallen or any(wave.is_stopped for wave in self.progress.waves.values())
         is_refused = self.progress.refused or self.resource.condition(SOURCE_READY).get("status") == "False"
         if not (has_stopped or is_refused or self.stalled):
             raise Conflict(f"{self.resource} has nothing to retry.")

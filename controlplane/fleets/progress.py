@@ -52,6 +52,10 @@ class WaveProgress:
     def is_under_way(self) -> bool:
         return self.phase in (Phase.PROGRESSING, Phase.SOAKING)
 
+    @property
+    def is_stopped(self) -> bool:
+        return self.phase in (Phase.HALTED, Phase.UNDONE)
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -98,6 +102,8 @@ class Progress:
     variants: dict[str, dict[int, Variant]] = field(default_factory=dict)
     # Why the last try to write a cluster's member failed, with the generation that it was for.
     refused: dict[str, tuple[int, str]] = field(default_factory=dict)
+    # The generations on which each cluster has failed and not recovered. They hold later waves.
+    fallen: dict[str, list[int]] = field(default_factory=dict)
     # The last rollback's generation. It overtakes whatever is under way.
     rolled_back_at: int = 0
     # The last revision whose decision, if any, has been taken into account.

@@ -66,7 +66,7 @@ class _Relabelling:
     def _arrival(self, wave: str, is_placed: bool) -> Iterator[str]:
         """Nothing if the member stays as it is."""
         held, state = self._progress.assigned.get(self._cluster, 0), self._progress.waves.get(wave)
-        given = held if is_placed else (state and state.passed) or held
+        given = held if is_placed else state.passed if state else 0
         generation = given or self._fleet.generation
         when = "at once, with no approval or soak" if given else "when the rollout reaches its wave"
         before = None if self._before is None else self._member(held or generation, self._before)

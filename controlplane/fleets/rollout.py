@@ -11,6 +11,7 @@ from typing import Protocol
 from controlplane.documents.durations import seconds_in
 from controlplane.documents.wording import listing
 from controlplane.fleets.progress import Health, Progress, WaveProgress
+from controlplane.fleets.regrouping import regroup
 from controlplane.fleets.schema import FleetSpec, Phase, Wave
 
 # After a retry, a member that had failed gets this long to look again.
@@ -52,7 +53,7 @@ class Rollout:
         self._deadline = seconds_in(spec.progress_deadline)
         for cluster, wave in waves_of.items():
             self.clusters[wave].append(cluster)
-        progress.waves = {rule.name: progress.waves.get(rule.name) or WaveProgress() for rule in spec.all_waves}
+        regroup(progress, {rule.name: self.clusters[rule.name] for rule in spec.all_waves}, members.would_change)
 
     def approve(self, wave: str, generation: int) -> None:
         if state := self.progress.waves.get(wave):
@@ -67,6 +68,7 @@ class Rollout:
             self.retry()
 
     def retry(self) -> None:
+        self.progress.fallen = {}
         for wave in self.progress.waves.values():
             if wave.phase == Phase.HALTED:
                 self._resume(wave)
@@ -88,15 +90,20 @@ class Rollout:
     def advance(self, newest: int) -> None:
         """`newest` is the Fleet's generation, or 0 while its source is unresolved."""
         self._place()
-        offered, earlier = newest, list[str]()
+        self._note_fallen()
+        offered, earlier, passed = newest, list[str](), list[int]()
         for rule in self._spec.all_waves:
             wave, clusters = self.progress.waves[rule.name], self.clusters[rule.name]
+            if not clusters and wave.is_stopped and offered <= wave.target and len(earlier) < len(self._waves_of):
+                # Taking its clusters away does not mend what failed there.
+                offered = 0
+                continue
             if not clusters:
                 # It proves nothing and holds nothing up. It starts afresh once a cluster joins it.
                 wave.phase, wave.target, wave.cohort, wave.awaited = Phase.PENDING, wave.passed, [], {}
                 continue
             wave.cohort = [cluster for cluster in wave.cohort if self._waves_of.get(cluster) == rule.name]
-            if self._may_take(rule, wave, offered):
+            if self._may_take(rule, wave, offered, earlier):
                 self._take(wave, offered, clusters)
             if not (wave.passed and wave.cohort):
                 wave.cohort = list(clusters)
@@ -106,7 +113,9 @@ class Rollout:
                 self._work(rule, wave, earlier)
             # One that has just passed or failed may have a newer generation waiting, of which nothing else tells.
             self._has_more_to_take |= not wave.is_under_way and offered > wave.target
-            offered = wave.passed
+            # A wave can be ahead of one that was filled, or moved before it, since.
+            passed.append(wave.passed)
+            offered = wave.passed if wave.passed == min(passed) else 0
             earlier += clusters
         self._catch_up()
 
@@ -129,9 +138,30 @@ class Rollout:
         for cluster in progress.assigned.keys() - self._waves_of.keys():
             del progress.assigned[cluster]
         for cluster, name in self._waves_of.items():
-            if progress.placed.get(cluster) != name and progress.waves[name].passed:
-                progress.assigned[cluster] = progress.waves[name].passed
+            if progress.placed.get(cluster) != name:
+                progress.assigned.pop(cluster, None)
+                if passed := progress.waves[name].passed:
+                    progress.assigned[cluster] = passed
             progress.placed[cluster] = name
+
+    def _note_fallen(self) -> None:
+        """A failure stands until the cluster is Ready on that same generation, whatever else it gets meanwhile."""
+        progress, fallen = self.progress, {}
+        current = {number for wave in progress.waves.values() for number in (wave.target, wave.passed)}
+        for cluster, held in progress.assigned.items():
+            generations = current.intersection(progress.fallen.get(cluster, ()))
+            health = self._members.standing(cluster, held).health
+            if health == Health.FAILED:
+                generations.add(held)
+            elif health == Health.READY:
+                generations.discard(held)
+            if generations:
+                fallen[cluster] = sorted(generations)
+        progress.fallen = fallen
+
+    def _fallen_on(self, generation: int, clusters: list[str]) -> list[str]:
+        fallen = (one for one in clusters if generation in self.progress.fallen.get(one, ()))
+        return [one for one in fallen if not self.is_skipped(one, generation)]
 
     def _catch_up(self) -> None:
         """For those that joined, or were skipped."""
@@ -139,9 +169,9 @@ class Rollout:
             if self.progress.assigned.get(cluster, 0) < (passed := self.progress.waves[name].passed):
                 self.progress.assigned[cluster] = passed
 
-    def _may_take(self, rule: Wave, wave: WaveProgress, offered: int) -> bool:
+    def _may_take(self, rule: Wave, wave: WaveProgress, offered: int, earlier: list[str]) -> bool:
         """A fix overtakes what is under way, but not twice running, or frequent changes would let nothing pass."""
-        if offered <= wave.target or not wave.is_under_way:
+        if offered <= wave.target or not wave.is_under_way or self._fallen_on(wave.target, earlier):
             return offered > wave.target
         is_rollback = wave.target < self.progress.rolled_back_at <= offered
         return is_rollback or not (wave.has_overtaken or self._lacks_approval(rule, wave, offered))
@@ -203,10 +233,7 @@ class Rollout:
 
     def _start(self, rule: Wave, wave: WaveProgress, waiting: list[str], room: int, earlier: list[str]) -> None:
         wave.phase, wave.soaking_since, target = Phase.PROGRESSING, 0, wave.target
-        proven = (
-            one for one in earlier if self.progress.assigned.get(one) == target and not self.is_skipped(one, target)
-        )
-        if fallen := [one for one in proven if self._members.standing(one, target).health == Health.FAILED]:
+        if fallen := self._fallen_on(target, earlier):
             self.held_by[rule.name] = fallen
             return
         for cluster in list(filter(self._members.can_take, waiting))[: max(room, 0)]:
