@@ -109,7 +109,22 @@ class CheckedWorld(World):
 
     def run_pass(self, writes=None):
         self.note_proofs()
-        return super().run_pass(writes)
+        before = self.memory.get("assigned", {})
+        failed = [
+            (WAVES.index(wave), self.holds[one])
+            for one, wave in self.waves_of.items()
+            if one in self.holds.keys() - self.down
+            and self.health[one] == Health.FAILED
+            and self.skipped.get(one, 0) < self.holds[one] == before.get(one)
+        ]
+        is_undoing = any(name == "undo" for name, *_ in self.decisions)
+        rollout = super().run_pass(writes)
+        for cluster, generation in rollout.progress.assigned.items():
+            wave = self.waves_of[cluster]
+            if generation > max(before.get(cluster, 0), rollout.progress.waves[wave].passed) and not is_undoing:
+                fallen = [one for one in failed if one[0] < WAVES.index(wave) and one[1] == generation]
+                assert not fallen, f"{cluster} was given {generation}, on which an earlier wave has failed"
+        return rollout
 
     def write(self, cluster, generation):
         wave = self.waves_of[cluster]
@@ -145,6 +160,21 @@ class Rollouts(RuleBasedStateMachine):
         self.world.now += 1
         if cluster in self.world.holds:
             self.world.report(cluster, health)
+
+    @rule(cluster=st.sampled_from(CLUSTERS[:2]))
+    def ship_and_lapse_unseen_in_the_soak(self, cluster):
+        self.edit()
+        self.world.flourish(2, seconds=SOAK / 2)
+        self.report(cluster, Health.PROGRESSING)
+        self.world.flourish(3, seconds=SOAK / 2)
+
+    @rule(cluster=st.sampled_from(CLUSTERS[:4]))
+    def ship_and_fail_before_the_approval(self, cluster):
+        self.edit()
+        self.world.flourish(6)
+        self.report(cluster, Health.FAILED)
+        self.approve(0)
+        self.world.run_pass()
 
     @rule(seconds=st.sampled_from([1, SOAK, 700]))
     def wait(self, seconds):
