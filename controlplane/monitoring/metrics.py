@@ -60,11 +60,14 @@ class _Stored(Collector):
 
 
 def _states() -> Iterator[Metric]:
-    clusters = list(Cluster.objects.all())
+    places = list(Cluster.with_fleet.all())
     owed = {cluster: (count, _age(oldest)) for cluster, (count, oldest) in backlog.by_cluster().items()}
+    queues = [([place.name], *owed.get(place.pk, (0, 0))) for place in places]
+    yield _gauge("queue_depth", "Resources that are owed a pass.", ["cluster"], [(c, n) for c, n, _ in queues])
+    yield _gauge("queue_age_seconds", "How long the oldest has waited.", ["cluster"], [(c, s) for c, _, s in queues])
+
+    clusters = [place for place in places if not place.is_fleet]
     for name, meaning, rows in (
-        ("queue_depth", "Resources that are owed a pass.", [owed.get(c.pk, (0, 0))[0] for c in clusters]),
-        ("queue_age_seconds", "How long the oldest has waited.", [owed.get(c.pk, (0, 0))[1] for c in clusters]),
         ("cluster_up", "Whether the cluster answers and knows us.", [not c.is_down for c in clusters]),
         ("cluster_credentials_left_seconds", "Until its token or certificate expires.", list(map(_left, clusters))),
         ("cluster_paused", "Whether the whole cluster is paused.", [bool(c.paused) for c in clusters]),
