@@ -20,7 +20,8 @@ from oidc_provider_mock import run_server_in_thread
 from controlplane.sources.programs import locating
 from controlplane.stack import tools
 from controlplane.stack.home import free_port
-from tests.support.objects import CONFIG_MAP, SECRET, config_map, encoded, secret
+from tests.fleets.support import FLEET, FLEETS
+from tests.support.objects import CONFIG_MAP, SECRET, bundle, config_map, encoded, make, secret
 from tests.support.stack import answers, clean_environment, polled, run_command
 
 ROOT = Path(__file__).parents[2]
@@ -225,6 +226,9 @@ def test_the_commands_run_and_a_restored_backup_carries_on_without_rewriting(
             )
         )
 
+    def wait_for_fleet(installation, reason):
+        polled(lambda: installation.call("GET", f"{FLEETS}/shop")["status"]["conditions"][0]["reason"] == reason)
+
     first, second = new_installation(tmp_path), Installation(servers, tmp_path, keys)
     first.check_health("worker", code=1)
     with first.running(*ROLES):
@@ -239,6 +243,9 @@ def test_the_commands_run_and_a_restored_backup_carries_on_without_rewriting(
         )
         save(first, "steady", config_map("steady"), secret("s", password="backed-up-password"))
         save(first, "moved", config_map("moved", version="1"))
+        template = bundle(secret("of-fleet", password="sealed")) | {"metadata": {"namespace": harness.namespace}}
+        first.call("POST", FLEETS, json=make(FLEET, "shop", spec={"clusterSelector": {}, "template": template}))
+        wait_for_fleet(first, "Reconciled")
         first.run("controlplane", "backup", "backup.zip")
         save(first, "moved", config_map("moved", version="2"))
         run = first.call("GET", f"{path}/moved/runs")["items"][0]
@@ -261,12 +268,14 @@ def test_the_commands_run_and_a_restored_backup_carries_on_without_rewriting(
     with second.running(*ROLES):
         second.check_health(*ROLES)
         wait(second, "moved", lambda status: status["conditions"][0]["reason"] == "Paused")
+        wait_for_fleet(second, "ClusterUnavailable")
         [entry] = second.call("GET", "/clusters/prod/plan")["items"]
         assert entry["changes"][0]["diff"] == [{"field": "data.version", "from": "2", "to": "1"}]
         second.call("PUT", f"{path}/moved/objects", json=config_map("moved", version="2"))
         second.call("POST", "/clusters/prod/resume")
         wait(second, "steady", lambda status: len(status["conditions"]) == 3)
         wait(second, "moved", lambda status: status["conditions"][0]["status"] == "True")
+        wait_for_fleet(second, "Reconciled")
         assert {request.path.partition("?")[0].rpartition("/")[2] for request in proxy.writes} <= {"moved"}
         assert harness.cluster.get(CONFIG_MAP, "moved")["data"] == {"version": "2"}
         harness.cluster.delete(SECRET, "s")
