@@ -28,11 +28,20 @@ class Generations:
 
     def member(self, generation: int, cluster: str, labels: Labels) -> Object:
         """Raises Unfit."""
+        template, origin = self._content(generation)
+        return pinned(template.member(cluster, labels), pins_for(origin, cluster))
+
+    def outline(self, generation: int, cluster: str, labels: Labels) -> Object:
+        """It differs whenever the member does. Raises Unfit."""
+        template, origin = self._content(generation)
+        return pinned(template.outline(cluster, labels), pins_for(origin, cluster))
+
+    def _content(self, generation: int) -> _Content:
         if generation not in self._loaded:
             self._loaded[generation] = self._load(generation)
         if (content := self._loaded[generation]) is None:
             raise Unfit(f"generation {generation} can no longer be read")
-        return pinned(content[0].member(cluster, labels), pins_for(content[1], cluster))
+        return content
 
     def _load(self, generation: int) -> _Content | None:
         row = self._row

@@ -49,8 +49,8 @@ class FleetMembers:
         known, labels = self._progress.variants.setdefault(cluster, {}), self._labels[cluster]
         if generation not in known or known[generation].labels != labels:
             try:
-                member = self._generations.member(generation, cluster, self._clusters[cluster].labels)
-                known[generation] = Variant(labels, identity().digest(member))
+                outline = self._generations.outline(generation, cluster, self._clusters[cluster].labels)
+                known[generation] = Variant(labels, identity().digest(outline))
             except Unfit as unfit:
                 known[generation] = Variant(labels, problem=str(unfit))
         return known[generation]
@@ -104,19 +104,20 @@ class FleetMembers:
             and not ((row := self.row_of(cluster)) and row.is_going)
         ]
 
-    def expect_write(self, cluster: str) -> Apply:
-        """Until it is recorded, nothing is known of what the member holds."""
+    def expect_write(self, cluster: str) -> Callable[[], Apply]:
+        """Until it is recorded, nothing is known of what the member holds. Its manifest is built only in its turn."""
         progress, row = self._progress, self.row_of(cluster)
         generation, before = progress.assigned[cluster], progress.written.get(cluster)
-        member = self._generations.member(generation, cluster, self._clusters[cluster].labels)
-        written = progress.written[cluster] = Written(before.generation if before else 0, _key(ref_of(member, cluster)))
+        which = generation, cluster, self._clusters[cluster].labels
+        name = _key(ref_of(self._generations.outline(*which), cluster))
+        written = progress.written[cluster] = Written(before.generation if before else 0, name)
         if before and row and before.member == written.member:
             held = {before.manifest: row.revision} if before.manifest else {}
             written.earlier = dict(sorted((before.earlier | held).items(), key=lambda pair: pair[1])[-MOST_EARLIER:])
         # Its own revision has the very objects that ran, and needs no Git.
         goes_back = generation < written.generation or generation == progress.rolled_back_at
         revision = written.earlier.get(self.variant(cluster, generation).manifest, 0) if goes_back else 0
-        return Apply(member, cluster=cluster, rolls_back_to=revision)
+        return lambda: Apply(self._generations.member(*which), cluster=cluster, rolls_back_to=revision)
 
     def record_write(self, cluster: str, problem: str | None) -> None:
         progress, generation = self._progress, self._progress.assigned[cluster]

@@ -1,6 +1,6 @@
 """One pass over a Fleet: decide, store that, write the members that are owed, and retire those that leave."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from controlplane import clock
@@ -40,7 +40,7 @@ class FleetPass:
         self.rollout = Rollout(spec, self.progress, self.members, self.waves_of, self.now)
         self.leavers = {member.uid: member for member in self.members.rows if self._is_leaving(member)}
         self.removal = Removal()
-        self.writes: dict[str, Apply] = {}
+        self.writes: dict[str, Callable[[], Apply]] = {}
         if not row.is_held:
             self._decide()
         release_connection()

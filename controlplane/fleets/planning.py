@@ -89,7 +89,7 @@ class _FleetPlan:
                 self._outcomes[_Part(wave, row.ref)] = outcome("none")
             else:
                 self._progress.assigned[cluster] = self._generation
-                write = members.expect_write(cluster)
+                write = members.expect_write(cluster)()
                 ref = ref_of(write.manifest, cluster)
                 self._wanted[_Part(wave, ref)] = Wanted(ref, write.manifest, write.rolls_back_to)
 

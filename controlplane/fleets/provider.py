@@ -57,7 +57,7 @@ provider = Provider[FleetSpec, FleetStatus](
             "members",
             validate=rules.validate,
             each=lambda fleet: fleet.once(FleetPass).writes,
-            render=lambda fleet: fleet.once(FleetPass).writes[fleet.item],
+            render=lambda fleet: fleet.once(FleetPass).writes[fleet.item](),
             ready=lambda fleet, member: True,
             finish=_record_write,
             gates=False,

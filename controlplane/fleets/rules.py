@@ -38,7 +38,7 @@ def reaches(fleet: Parent[FleetSpec]) -> Iterator[ObjectRef]:
     template, clusters = Template(fleet.name, fleet.spec), registry.clusters()
     for name in fleet.spec.waves_of({name: cluster.labels for name, cluster in clusters.items()}):
         with suppress(Unfit):
-            yield ref_of(template.member(name, clusters[name].labels), name)
+            yield ref_of(template.outline(name, clusters[name].labels), name)
 
 
 def validate(fleet: Parent[FleetSpec]) -> Iterator[FieldError]:

@@ -10,6 +10,7 @@ from controlplane.fleets import placeholders
 from controlplane.fleets.schema import FleetSpec
 from controlplane.kinds.followed import addresses_in
 from controlplane.kinds.registry import installed
+from controlplane.store.installation import identity
 from controlplane.store.origins import is_sourced
 
 Labels = Mapping[str, str]
@@ -27,6 +28,7 @@ class Template:
         self._spec = spec
         self._matchers = [override.cluster_selector.matcher() for override in spec.overrides]
         self._patched: dict[tuple[int, ...], Object] = {}
+        self._summaries: dict[tuple[int, ...], tuple[str, list[str]]] = {}
 
     def overrides_for(self, labels: Labels) -> tuple[int, ...]:
         return tuple(index for index, holds in enumerate(self._matchers) if holds(labels))
@@ -46,10 +48,23 @@ class Template:
 
     def member(self, cluster: str, labels: Labels) -> Object:
         """With its source as it is written. Raises Unfit."""
-        try:
-            return placeholders.filled(self.patched(self.overrides_for(labels)), cluster, labels)
-        except placeholders.MissingLabel as missing:
-            raise Unfit(str(missing)) from None
+        return _filled(self.patched(self.overrides_for(labels)), cluster, labels)
+
+    def outline(self, cluster: str, labels: Labels) -> Object:
+        """The member with its source, and a digest for the rest of its spec, whatever its size. Raises Unfit."""
+        whole = self.patched(overrides := self.overrides_for(labels))
+        if overrides not in self._summaries:
+            self._summaries[overrides] = identity().digest(whole), sorted(placeholders.labels_in(whole))
+        digest, keys = self._summaries[overrides]
+        rest = [digest, *(f"${{cluster.labels.{key}}}" for key in keys)]
+        return _filled(whole | {"spec": {"source": source_of(whole), "rest": rest}}, cluster, labels)
+
+
+def _filled(template: Object, cluster: str, labels: Labels) -> Object:
+    try:
+        return placeholders.filled(template, cluster, labels)
+    except placeholders.MissingLabel as missing:
+        raise Unfit(str(missing)) from None
 
 
 def ref_of(member: Object, cluster: str) -> ObjectRef:
