@@ -9,10 +9,12 @@ from contextlib import suppress
 from functools import partial
 
 import psutil
+import psycopg
 import redis
 
 from benchmarks.faults.world import CONFIG_MAP, DEPLOYMENT, SECRET, SPACE, World, manifest
 from benchmarks.git_server import GitServer
+from benchmarks.lab import wait_for
 from controlplane.clusters.errors import ClusterError
 from controlplane.clusters.references import ObjectRef
 from controlplane.stack.supervisor import STEADY_SECONDS
@@ -21,6 +23,9 @@ from reconcilers.testing.proxy import Answer, Proxy, Seen
 WORKERS, WATCHERS = ("worker", "worker-2"), ("watch", "watch-2")
 # With the three seconds before it, longer than a lease.
 FREEZE_SECONDS = 12
+_OVERTAKEN = (
+    "SELECT 1 FROM store_resource WHERE name = 'bait' AND status -> 'observedGeneration' = to_jsonb(generation)"
+)
 Rule = Callable[[Seen], Answer | None]
 
 
@@ -102,7 +107,11 @@ class Injector:
             time.sleep(3)
             self._rules.remove(catch)
             edit()
-            time.sleep(FREEZE_SECONDS if frozen else 0)
+            if frozen:
+                time.sleep(FREEZE_SECONDS)
+                # A worker that was caught late, or a rival that is slow to start, needs longer.
+                with suppress(TimeoutError, psycopg.OperationalError):
+                    wait_for(lambda: self._lab.rows(_OVERTAKEN), FREEZE_SECONDS, every=0.25)
         finally:
             for process in frozen:
                 with suppress(psutil.NoSuchProcess):
