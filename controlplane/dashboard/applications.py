@@ -7,7 +7,7 @@ from django import forms
 
 from controlplane.accounts.models import Role
 from controlplane.db import release_connection
-from controlplane.documents.values import Object, dig
+from controlplane.documents.values import Object, dig, merge_patch
 from controlplane.kinds.declarations import Kind
 from controlplane.kinds.source import Source
 from controlplane.repositories.access import access_for
@@ -55,6 +55,15 @@ def name_for(source: Object) -> str:
     named = dig(source, "chart", "name") or source["git"].get("path", "").strip(".") or source["git"]["url"]
     last = re.split("[/:]", named.removesuffix(".git"))[-1]
     return re.sub("[^a-z0-9]+", "-", last.lower()).lstrip("-")[:53].rstrip("-") or "application"
+
+
+def at_planned_version(document: Object, entry: Object) -> Object | None:
+    """For a chart that names no version, which would follow every release, major ones too."""
+    chart, planned = dig(document, "spec", "source", "chart"), dig(entry, "source", "revision")
+    if not (chart and planned) or chart.get("version"):
+        return None
+    pinned: Object = merge_patch(document, {"spec": {"source": {"chart": {"version": planned}}}})
+    return pinned
 
 
 def chart_defaults(author: Author, target: Target, document: Object) -> str | None:

@@ -13,7 +13,7 @@ from django.shortcuts import redirect
 from controlplane.accounts.access import Scope
 from controlplane.accounts.models import Role
 from controlplane.clusters.models import FLEET, Cluster
-from controlplane.dashboard.applications import UrlForm, chart_defaults, name_for
+from controlplane.dashboard.applications import UrlForm, at_planned_version, chart_defaults, name_for
 from controlplane.dashboard.pages import access_of, author_of, page, resource_or_404, revisions_of
 from controlplane.dashboard.resource_forms import FieldsForm, YamlForm
 from controlplane.documents.errors import UnreadableError
@@ -130,10 +130,9 @@ class _Editor:
             return None
         if self._is_stale(data):
             return None
-        digest = identity().digest([document, str(self._saving.cleaned_data.get("cluster"))])
         try:
             # What was changed after its plan was read gets a new plan instead.
-            if "save" in data and data.get("planned", "") in ("", digest):
+            if "save" in data and data.get("planned", "") in ("", self._digest(document)):
                 with changes(author_of(self._request), message=self._saving.cleaned_data["message"]) as batch:
                     return self._write(batch, document)
             if self._shown["has_source"]:
@@ -142,12 +141,17 @@ class _Editor:
             if "defaults" in data and self._shown.get("defaults"):
                 return None
             self._shown["plan"] = plans.plan(author_of(self._request), lambda batch: [self._write(batch, document)])
-            data["planned"] = digest
+            if pinned := at_planned_version(document, self._shown["plan"][0]):
+                document, self._form = pinned, self._form_for(self._form.mode, pinned)
+            data["planned"] = self._digest(document)
         except Invalid as invalid:
             self._form.show(invalid.causes)
         except Refusal as refusal:
             self._form.add_error(None, str(refusal))
         return None
+
+    def _digest(self, document: Object) -> str:
+        return identity().digest([document, str(self._saving.cleaned_data.get("cluster"))])
 
     def _take_upload(self, data: Object) -> bool:
         upload = self._request.FILES.get("upload")

@@ -5,10 +5,12 @@ import pytest
 from controlplane.dashboard.applications import UrlForm, name_for
 from controlplane.kinds.registry import installed
 from controlplane.store.models import Resource
+from tests.sourced.conftest import register
 from tests.sourced.support import chart, data_of, from_git, next_poll
-from tests.sourced.test_charts import SETTINGS
+from tests.sourced.test_charts import SETTINGS, publish
 from tests.support.pages import form_values
 from tests.support.people import browser_as, person
+from tests.support.repositories import ChartServer
 
 
 @pytest.mark.parametrize(
@@ -83,6 +85,18 @@ def test_the_editor_begins_with_the_source_and_plans_each_hook_once(harness, git
     assert "/settings would be created" in planned
     assert "ConfigMap notice" in planned
     assert "/notice would be created" not in planned
+
+
+def test_a_chart_that_is_added_without_a_version_stays_at_the_one_that_was_planned(harness, browser):
+    with ChartServer() as charts:
+        register(charts.origin, "charts")
+        publish(charts, {"settings.yaml": SETTINGS})
+        address = f"/admin/resources/add/?kind=Bundle&url={charts.url}&chart=shop"
+        typed = form_values(browser.get(address).text) | {"metadata.namespace": harness.namespace, "plan": ""}
+        planned = form_values(browser.post(address, typed).text)
+        publish(charts, {"settings.yaml": SETTINGS}, "2.0.0")
+        assert browser.post(address, planned | {"save": ""}).status_code == 302
+        assert harness.until(lambda: data_of(harness, "settings"))["version"] == "1.0.0"
 
 
 def test_undo_takes_back_an_edit_together_with_its_render(harness, git, browser):
