@@ -174,11 +174,12 @@ def finish(endings: Sequence[Object]) -> None:
 def claim(cluster_id: int, most: int = LARGEST_BATCH, turn: Turn = _ANY_TURN) -> list[Lease]:
     """The work of one cluster whose turn it is. Work under a lapsed lease is claimed like any other."""
     token, most = uuid4(), min(most, LARGEST_BATCH)
+    # Without OFFSET, the planner may look each row up by scanning an index of all that is owed.
     rows = query(
         f"""WITH RECURSIVE {CANDIDATES}, batch AS MATERIALIZED (
                 SELECT free.resource_id, position FROM (SELECT * FROM candidates ORDER BY position) AS line, LATERAL (
                     SELECT resource_id, {CLAIMABLE} AS is_claimable FROM store_work
-                    WHERE resource_id = line.resource_id FOR NO KEY UPDATE SKIP LOCKED) AS free
+                    WHERE resource_id = line.resource_id OFFSET 0 FOR NO KEY UPDATE SKIP LOCKED) AS free
                 WHERE is_claimable ORDER BY position
                 LIMIT (SELECT greatest(1, least(%(most)s, count(*) / {BATCH_SHARE})) FROM candidates)
             ), claimed AS (

@@ -16,9 +16,13 @@ def rows_read(node):
 
 @pytest.mark.parametrize("namespaces", [1, 400])
 def test_a_claim_planned_on_an_empty_table_reads_little_of_a_backlog(harness, widgets, namespaces):
+    # An empty table keeps the statistics of its last rows.
+    create(harness, ["earlier"] * 100)
+    query("ANALYZE store_work")
+    query("DELETE FROM store_work")
     connection.close()
     with planning.using(planning.REUSED):
-        query("VACUUM ANALYZE store_work")
+        query("VACUUM FULL ANALYZE store_work")
         for _ in range(3):
             assert leases.claim(harness.entry.pk, 2) == []
         create(harness, [f"n{number % namespaces}" for number in range(400)])
