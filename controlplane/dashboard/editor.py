@@ -142,8 +142,8 @@ class _Editor:
                 return None
             self._shown["plan"] = plans.plan(author_of(self._request), lambda batch: [self._write(batch, document)])
             if pinned := at_planned_version(document, self._shown["plan"][0]):
-                document, self._form = pinned, self._form_for(self._form.mode, pinned)
-            data["planned"] = self._digest(document)
+                self._form = self._form_for(self._form.mode, pinned)
+            data["planned"] = self._digest(pinned or document)
         except Invalid as invalid:
             self._form.show(invalid.causes)
         except Refusal as refusal:
