@@ -52,7 +52,9 @@ def sign(state: str) -> str:
 
 @register.filter
 def decided(details: dict[str, Any] | None) -> str:
-    """What a decision was about, such as `wave prod, generation 7`."""
+    """What a decision was about, such as `wave prod, generation 7`, or whose change an owner saved."""
+    if proposers := (details or {}).get("proposers"):
+        return f"proposed by {' and '.join(proposers)}"
     return ", ".join(f"{key} {value}" for key, value in (details or {}).items())
 
 
