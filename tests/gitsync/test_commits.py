@@ -4,7 +4,10 @@ import pytest
 
 from controlplane.engine.models import InventoryItem, Run
 from controlplane.engine.reconcile import transactions
+from controlplane.fleets import decisions
 from controlplane.store.models import FeedEntry, Resource, Revision
+from controlplane.store.writes import changes
+from reconcilers.testing.harness import TESTER
 from tests.gitsync.support import GITSYNCS, generations, row
 from tests.sourced.support import chart, data_of, next_poll
 from tests.support.objects import CONFIG_MAP, config_map, reasons_of, refused_fields
@@ -211,3 +214,13 @@ def test_the_dashboard_shows_it_and_links_to_its_resources(harness, folder, brow
     assert [
         text for text in ("All of commit", str(row("a").pk), str(row("shop", "Fleet").pk)) if text not in page
     ] == []
+
+
+def test_the_status_follows_what_a_resource_waits_for_and_its_page_names_the_commits_author(harness, folder, browser):
+    sync = folder.start(folder.fleet(waves=[{"name": "all", "approval": "Required", "soak": "1h"}]))
+    harness.until(lambda: "waits for approval" in harness.condition(sync)["message"])
+    with changes(TESTER) as batch:
+        decisions.approve(batch, harness.target(folder.fleet()), "all", 1)
+    harness.until(lambda: "soaks" in harness.condition(sync)["message"], 10)
+    page = browser.get(f"/admin/resources/{Resource.objects.get(kind='Fleet').pk}/").text
+    assert "</strong> proposed by Developer and tester, by" in page

@@ -86,16 +86,22 @@ def _keys_in(followers: set[UUID], resources: Sequence[Resource]) -> dict[UUID, 
     return scopes
 
 
+def _as_others_see(resource: Resource) -> tuple[object, ...]:
+    """An owner's status also says what its child waits for."""
+    return resource.state, resource.is_ready, resource.owner_id and resource.condition("Ready").get("reason")
+
+
 def _merge(completion: Completion, latest: Resource) -> bool:
     """Only status and our own finalizers, so whatever people wrote meanwhile survives. True if others must hear."""
     if completion.status is None:
         return bool(completion.one_shots)
-    before, was = set(completion.resource.finalizers), (latest.state, latest.is_ready)
+    before, was = set(completion.resource.finalizers), _as_others_see(latest)
     latest.finalizers = sorted(
         (set(latest.finalizers) | (completion.finalizers - before)) - (before - completion.finalizers)
     )
     latest.status = completion.status
-    has_moved = was != (rows.state_of(latest), latest.is_ready)
+    latest.state = rows.state_of(latest)
+    has_moved = was != _as_others_see(latest)
     return (
         has_moved
         or completion.result.outcome == Outcome.DELETED
