@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from controlplane.accounts.access import Scope
-from controlplane.accounts.models import Role
 from controlplane.clusters.references import ObjectRef
 from controlplane.documents.redaction import Redactor
 from controlplane.documents.values import Object
@@ -16,7 +14,7 @@ from controlplane.fleets.progress import Progress
 from controlplane.fleets.retirement import Leaver
 from controlplane.fleets.schema import GROUP, KIND, FleetSpec
 from controlplane.fleets.templates import Labels, Template, Unfit, ref_of
-from controlplane.store import representation
+from controlplane.store import authorisation, representation
 from controlplane.store.delegation import author_for
 from controlplane.store.models import Resource, describe
 from controlplane.store.revisions import diff_between
@@ -130,6 +128,6 @@ class _Relabelling:
 
     def _obstacle(self, ref: ObjectRef, namesake: Resource | None) -> str:
         author = author_for(self._fleet)
-        if not author.access.allows(Scope(Role.EDIT, self._cluster, ref.namespace, ref.type.kind)):
+        if not authorisation.may_write(author, ref):
             return f"would be written as {author.name}, who needs the role edit on it"
         return obstacle_to_adoption(self._fleet, Lives(self._fleet), namesake) if namesake else ""

@@ -1,8 +1,5 @@
 """A GitSync's plan: its pass as a dry run, and within each change the plan of that resource."""
 
-from controlplane.accounts.access import Scope
-from controlplane.accounts.models import Role
-from controlplane.clusters.models import FLEET
 from controlplane.clusters.references import ObjectRef
 from controlplane.documents.values import Object
 from controlplane.engine.plan import children, entries
@@ -13,6 +10,7 @@ from controlplane.engine.reconcile.listed import Listed
 from controlplane.engine.reconcile.subjects import Subject
 from controlplane.gitsync import contents
 from controlplane.gitsync.schema import KIND
+from controlplane.store import authorisation
 from controlplane.store.revisions import Author
 
 _WRITES = ("create", "change", "adopt", "delete")
@@ -42,5 +40,4 @@ def plan(subject: Subject, author: Author) -> Object:
 
 def _is_expanded(ref: ObjectRef, author: Author) -> bool:
     """A GitSync's folder may lead back to this one."""
-    scope = Scope(Role.EDIT, ref.cluster or FLEET, ref.namespace, ref.type.kind)
-    return ref.type.kind != KIND and author.access.allows(scope)
+    return ref.type.kind != KIND and authorisation.may_write(author, ref)

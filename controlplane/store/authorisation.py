@@ -37,10 +37,14 @@ def require(author: Author, role: Role, target: Target) -> None:
         raise Forbidden(f"A {target.kind} belongs to the installation, and only a superuser may change it.")
 
 
+def may_write(author: Author, ref: ObjectRef) -> bool:
+    return author.access.allows(Scope(Role.EDIT, ref.cluster or FLEET, ref.namespace, ref.type.kind))
+
+
 def require_reach(author: Author, refs: Iterable[ObjectRef]) -> None:
     """For the resources that a Fleet or its like writes."""
     for ref in refs:
-        if not author.access.allows(Scope(Role.EDIT, ref.cluster or FLEET, ref.namespace, ref.type.kind)):
+        if not may_write(author, ref):
             raise Forbidden(f"This reaches {ref}, on which {author.name} needs the role edit.")
 
 
