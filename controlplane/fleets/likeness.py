@@ -1,19 +1,17 @@
 """Sorts values that each belong to a cluster into groups, in which they differ only by what placeholders stand for."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from os.path import commonprefix
 from typing import Any
 
 from controlplane.documents.redaction import MASK
+from controlplane.store.vault import REFERENCE
 
 # By placeholder, such as `cluster.name`, what it stands for in one cluster.
 Facts = Mapping[str, str]
 # Text and placeholders in turn, starting and ending with text.
 _Pattern = list[str]
-# A reference differs from cluster to cluster, also for the same value.
-_SEALED = re.compile(r"sealed:[0-9a-f]{24}")
 
 
 def grouped(values: Mapping[str, Any], facts: Mapping[str, Facts]) -> list[tuple[list[str], Any]]:
@@ -94,7 +92,8 @@ def _take_apart(value: Any, leaves: list[Any]) -> Any:
         return dict, *(_take_apart(part, leaves) for pair in value.items() for part in pair)
     if isinstance(value, list):
         return list, *(_take_apart(item, leaves) for item in value)
-    leaves.append(_SEALED.sub(MASK, value) if isinstance(value, str) else value)
+    # A reference differs from cluster to cluster, also for the same value.
+    leaves.append(REFERENCE.sub(MASK, value) if isinstance(value, str) else value)
     return type(value)
 
 

@@ -28,11 +28,11 @@ from controlplane.store.models import SealedValue
 from controlplane.store.quoting import SHORTEST_COPY
 from controlplane.store.sealing import scope_of
 
-_REFERENCE = re.compile(r"sealed:[0-9a-f]{24}")
+REFERENCE = re.compile(r"sealed:[0-9a-f]{24}")
 
 
 def is_reference(value: Any) -> bool:
-    return isinstance(value, str) and _REFERENCE.fullmatch(value) is not None
+    return isinstance(value, str) and REFERENCE.fullmatch(value) is not None
 
 
 def _key(path: ValuePath) -> str:
