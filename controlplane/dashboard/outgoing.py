@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from controlplane.dashboard.excerpts import excerpt
 from controlplane.documents.values import Object, canonical, merge_patch
-from controlplane.fleets import placeholders, registry
+from controlplane.fleets import registry
 from controlplane.fleets.decisions import Fleet
 from controlplane.fleets.generations import pins_for
 from controlplane.fleets.schema import FleetSpec
-from controlplane.fleets.templates import Labels, Template, Unfit, pinned, source_of
+from controlplane.fleets.templates import Labels, Template, Unfit, filled_for, pinned, source_of
 from controlplane.store.models import Revision
 from controlplane.store.origins import Origin
 from controlplane.store.revisions import diff_between
@@ -32,12 +32,7 @@ class _Generation:
         member = self._template.patched(self._template.overrides_for(labels))
         if not (source := source_of(member)):
             return member
-        try:
-            moving = placeholders.filled(
-                {key: source[key] for key in ("git", "chart") if key in source}, cluster, labels
-            )
-        except placeholders.MissingLabel as missing:
-            raise Unfit(str(missing)) from None
+        moving = filled_for({key: source[key] for key in ("git", "chart") if key in source}, cluster, labels)
         return pinned(merge_patch(member, {"spec": {"source": moving}}), pins_for(self._origin, cluster))
 
 

@@ -48,7 +48,7 @@ class Template:
 
     def member(self, cluster: str, labels: Labels) -> Object:
         """With its source as it is written. Raises Unfit."""
-        return _filled(self.patched(self.overrides_for(labels)), cluster, labels)
+        return filled_for(self.patched(self.overrides_for(labels)), cluster, labels)
 
     def outline(self, cluster: str, labels: Labels) -> Object:
         """The member with its source, and a digest for the rest of its spec, whatever its size. Raises Unfit."""
@@ -57,10 +57,10 @@ class Template:
             self._summaries[overrides] = identity().digest(whole), sorted(placeholders.labels_in(whole))
         digest, keys = self._summaries[overrides]
         rest = [digest, *(f"${{cluster.labels.{key}}}" for key in keys)]
-        return _filled(whole | {"spec": {"source": source_of(whole), "rest": rest}}, cluster, labels)
+        return filled_for(whole | {"spec": {"source": source_of(whole), "rest": rest}}, cluster, labels)
 
 
-def _filled(template: Object, cluster: str, labels: Labels) -> Object:
+def filled_for(template: Object, cluster: str, labels: Labels) -> Object:
     try:
         return placeholders.filled(template, cluster, labels)
     except placeholders.MissingLabel as missing:
