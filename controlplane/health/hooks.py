@@ -1,5 +1,6 @@
 """A hook's health: whether it has run to its end."""
 
+from controlplane.documents.objects import group_of
 from controlplane.documents.values import Object, dig
 from controlplane.health import kstatus
 from controlplane.health.states import CURRENT, Judgement
@@ -10,7 +11,7 @@ _UNSCHEDULED = ("PodScheduled", "False")
 
 def of_hook(live: Object, awaits_health: bool) -> Judgement | None:
     """None if the usual rules apply. An ending counts even while the object is being deleted."""
-    kind = live["apiVersion"].rpartition("/")[0], live["kind"]
+    kind = group_of(live), live["kind"]
     if kind == JOB:
         # One that is suspended has not run.
         return kstatus.RULES[JOB](live | {"spec": {}})

@@ -57,6 +57,12 @@ def wave_of(manifest: Object) -> int:
     return (_integer(annotations, WAVE) or 0) if annotations else 0
 
 
+def is_test(manifest: Object) -> bool:
+    """Whether Helm runs it for tests alone."""
+    events = _words(dig(manifest, "metadata", "annotations"), HELM)
+    return bool(events) and events <= _TESTS
+
+
 def hook_of(manifest: Object) -> Hook | None:
     """With both tools' annotations it is Argo CD's, unless it is a test."""
     if not (annotations := dig(manifest, "metadata", "annotations")):
@@ -64,7 +70,7 @@ def hook_of(manifest: Object) -> Hook | None:
     helm, argo = _words(annotations, HELM), _words(annotations, ARGO)
     if not (helm or argo):
         return None
-    if is_argo := bool(argo) and not (helm and helm <= _TESTS):
+    if is_argo := bool(argo) and not is_test(manifest):
         events = set() if "skip" in argo else {event for event in _ARGO_EVENTS if event.lower() in argo}
     else:
         # Helm drops a hook that names an event which it does not know.

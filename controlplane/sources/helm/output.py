@@ -9,12 +9,12 @@ from controlplane.documents import limits
 from controlplane.documents.errors import UnreadableError
 from controlplane.documents.reading import Document, unlisted
 from controlplane.documents.values import Object, canonical, dig, storable
+from controlplane.kinds.hooks import is_test
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.helm.files import Reader
 from controlplane.sources.rendering.growth import MAX_BYTES
 
 _IN_CRDS = re.compile(r"[^/]+(/charts/[^/]+)*/crds/")
-_TEST_EVENTS = {"test", "test-success"}
 
 
 class Output:
@@ -50,7 +50,8 @@ class Output:
                     )
             else:
                 manifests = self._reader.mappings(f"the output of {name}", content)
-                others += _placed(name, [one for one in manifests if not _is_test(one)])
+                # helm's --skip-tests would also drop a hook that has other events too.
+                others += _placed(name, [one for one in manifests if not is_test(one)])
             if len(definitions) + len(others) > limits.MAX_DOCUMENTS:
                 problem = f"the chart gives more than the limit of {limits.MAX_DOCUMENTS:,} objects."
                 raise SourceError(Reason.LIMIT_EXCEEDED, problem)
@@ -60,12 +61,6 @@ class Output:
         if content not in self._parsed:
             self._parsed[content] = self._reader.mappings(name, content)
         return self._parsed[content]
-
-
-def _is_test(manifest: Object) -> bool:
-    """helm's --skip-tests would also drop a hook that has other events too."""
-    events = str(dig(manifest, "metadata", "annotations", "helm.sh/hook")).lower().split(",")
-    return {event.strip() for event in events} <= _TEST_EVENTS
 
 
 def _placed(name: str, manifests: list[Object]) -> list[Document]:
