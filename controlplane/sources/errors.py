@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from pydantic import ValidationError
+
 
 class Reason(StrEnum):
     """Of the condition SourceReady."""
@@ -28,3 +30,8 @@ class SourceError(Exception):
     def may_pass(self) -> bool:
         """Whether the same input is worth another try."""
         return self.reason not in (Reason.RENDER_FAILED, Reason.DECRYPTION_FAILED, Reason.LIMIT_EXCEEDED)
+
+
+def first_problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"its {first['loc'][0]} {first['msg'].removeprefix('Value error, ')}"

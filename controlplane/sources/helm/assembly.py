@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from controlplane.kinds.source import ChartSource
-from controlplane.sources.errors import Reason, SourceError
+from controlplane.sources.errors import Reason, SourceError, first_problem
 from controlplane.sources.fetching import archives, limits
 from controlplane.sources.helm import ignoring
 from controlplane.sources.helm.files import Reader
@@ -140,9 +140,7 @@ class Assembly:
         try:
             source = ChartSource(repository=dependency.repository, name=dependency.name, version=version)
         except ValidationError as error:
-            first = error.errors()[0]
-            problem = f"its {first['loc'][0]} {first['msg'].removeprefix('Value error, ')}."
-            raise SourceError(Reason.RENDER_FAILED, problem) from None
+            raise SourceError(Reason.RENDER_FAILED, f"{first_problem(error)}.") from None
         chart = self._request.fetcher.chart(source.repository, source.name, source.version)
         return self._unpacked(chart.archive(), self._room_in(part), f"{chart.name}-{chart.version}")
 

@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 from pydantic import ValidationError
 
 from controlplane.kinds.source import GitSource
-from controlplane.sources.errors import Reason, SourceError
+from controlplane.sources.errors import Reason, SourceError, first_problem
 from controlplane.sources.fetching.wording import shown_url
 
 _REMOTE = re.compile(
@@ -48,6 +48,4 @@ def git_source(reference: str) -> GitSource:
     try:
         return GitSource(url=start + repository, ref=ref, path=path.strip("/"))
     except ValidationError as error:
-        first = error.errors()[0]
-        problem = f"its {first['loc'][0]} {first['msg'].removeprefix('Value error, ')}"
-        raise SourceError(Reason.RENDER_FAILED, f"{shown_url(reference)}: {problem}") from None
+        raise SourceError(Reason.RENDER_FAILED, f"{shown_url(reference)}: {first_problem(error)}") from None
