@@ -18,6 +18,7 @@ class Role(models.TextChoices):
     """Each includes the one before it."""
 
     VIEW = "view"
+    PLAN = "plan"
     EDIT = "edit"
     ADMIN = "admin"
 
