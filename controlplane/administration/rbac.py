@@ -9,6 +9,7 @@ from controlplane.kinds.context import Parent
 from controlplane.kinds.declarations import ANYTHING
 from controlplane.kinds.registry import AnyProvider, installed
 from controlplane.store.errors import BadRequest
+from controlplane.workloads.descendants import THROUGH, WORKLOADS
 
 RBAC = "rbac.authorization.k8s.io"
 _READ = ["get", "list", "watch"]
@@ -62,6 +63,8 @@ def _rules_of(provider: AnyProvider, namespaces: Sequence[str]) -> Iterator[Obje
             # Whatever has replicas may be under an autoscaler.
             if group not in ("", RBAC):
                 yield _rule("autoscaling", "horizontalpodautoscalers", ["list"])
+            if owns.group_kind in WORKLOADS:
+                yield from _rules_for_diagnosis(owns)
         # How healthy a custom object or a claim is depends on its definition or class.
         if owns == ANYTHING or owns.kind == "PersistentVolumeClaim" or ("." in group and group != RBAC):
             yield _rule("apiextensions.k8s.io", "customresourcedefinitions", ["get"])
@@ -72,6 +75,12 @@ def _rules_of(provider: AnyProvider, namespaces: Sequence[str]) -> Iterator[Obje
             yield _rule("apiregistration.k8s.io", "apiservices", ["list"])
     for watched in provider.watches:
         yield _rule(watched.group, _plural(watched), [*_READ, "patch"] if watched.edits else _READ)
+
+
+def _rules_for_diagnosis(workload: ObjectType) -> Iterator[Object]:
+    yield from (_rule("", "pods", ["list"]), _rule("", "events", ["list"]), _rule("", "pods/log", ["get"]))
+    if through := THROUGH.get(workload.group_kind):
+        yield _rule(through.group, _plural(through), ["list"])
 
 
 def providers_of(kinds: Sequence[str], confined: bool = False) -> list[AnyProvider]:

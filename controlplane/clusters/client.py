@@ -134,10 +134,17 @@ class ClusterClient:
             if error.reason not in ("NotFound", "Conflict"):
                 raise
 
-    def pages(self, object_type: ObjectType, namespace: str = "", selector: str = "") -> Iterator[Object]:
+    def log(self, pod: ObjectRef, container: str, lines: int, most_bytes: int, is_previous: bool) -> str:
+        """The last lines of a container's current run, or of the one before."""
+        query = {"container": container, "tailLines": str(lines), "limitBytes": str(most_bytes)}
+        return self.transport.text(f"{self._path(pod)}/log", query | {"previous": str(is_previous).lower()})
+
+    def pages(
+        self, object_type: ObjectType, namespace: str = "", selector: str = "", fields: str = ""
+    ) -> Iterator[Object]:
         """The pages of one consistent list. An expired page raises 410, and the list must start over."""
         route = self.discovery.route_in_any_version(object_type)
-        query = {"limit": str(PAGE_SIZE), "labelSelector": selector}
+        query = {"limit": str(PAGE_SIZE), "labelSelector": selector} | ({"fieldSelector": fields} if fields else {})
         while True:
             page = self.transport.request("GET", route.path(namespace), query)
             type_fields = {"apiVersion": route.api_version, "kind": object_type.kind}

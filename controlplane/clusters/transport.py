@@ -116,6 +116,13 @@ class Transport:
         self._raise_if_refused(method, path, response)
         return self._decode(data)
 
+    def text(self, path: str, query: Mapping[str, str]) -> str:
+        with self._network_errors():
+            response = self._open("GET", path, query, None, "", self._read_seconds or READ_SECONDS)
+            data = response.data
+        self._raise_if_refused("GET", path, response)
+        return data.decode(errors="replace")
+
     def stream(self, path: str, query: Mapping[str, str], read_seconds: float) -> Iterator[list[Object]]:
         """The JSON lines of a long response, as they arrive. An empty first batch says that it is open."""
         with self._network_errors():
