@@ -1,69 +1,34 @@
 """Stands in for the nodes and controllers that the sandbox lacks. No container ever runs."""
 
 import threading
-from datetime import UTC, datetime
+from contextlib import suppress
 
 import structlog
 
 from controlplane.clusters.client import ClusterClient
-from controlplane.clusters.errors import ApiError
-from controlplane.clusters.following import Follower, Listener, Name
+from controlplane.clusters.errors import ApiError, ClusterError
+from controlplane.clusters.following import Follower, Listener, Name, name_of
 from controlplane.clusters.references import ObjectRef, ObjectType
-from controlplane.documents.values import Object, dig, timestamp
+from controlplane.documents.values import Object, dig
 from controlplane.kinds.declarations import Simulator
 from controlplane.kinds.registry import installed
+from controlplane.stack.kubelet import Kubelet
+from controlplane.workloads.descendants import POD
 
 log = structlog.get_logger(__name__)
 
-POD = ObjectType("v1", "Pod")
 CLAIM = ObjectType("v1", "PersistentVolumeClaim")
 WATCH_SECONDS = 25
-
-
-def _is_broken(container: Object) -> bool:
-    return str(container.get("image", "")).partition("@")[0].endswith(":broken")
-
-
-def pod_status(pod: Object) -> Object | None:
-    """Ready; complete if a Job owns it; stuck if an image's tag is `broken`. None if so already."""
-    spec, now = pod["spec"], timestamp(datetime.now(UTC))
-    is_broken = any(map(_is_broken, spec["containers"] + spec.get("initContainers", [])))
-    is_job = any(owner["kind"] == "Job" for owner in pod["metadata"].get("ownerReferences", []))
-    state: Object
-    if is_broken:
-        phase, state = "Pending", {"waiting": {"reason": "ImagePullBackOff", "message": "simulated"}}
-    elif is_job:
-        phase, state = "Succeeded", {"terminated": {"exitCode": 0, "reason": "Completed", "finishedAt": now}}
-    else:
-        phase, state = "Running", {"running": {"startedAt": now}}
-    if dig(pod, "status", "phase") in (phase, "Succeeded", "Failed") and dig(pod, "status", "containerStatuses"):
-        return None
-    ready = phase == "Running"
-    return {
-        "phase": phase,
-        "startTime": now,
-        "conditions": [{"type": "Ready", "status": str(ready), "lastTransitionTime": now}],
-        "containerStatuses": [
-            {
-                "name": c["name"],
-                "image": c["image"],
-                "imageID": "",
-                "restartCount": 0,
-                "ready": ready,
-                "state": state,
-            }
-            for c in spec["containers"]
-        ],
-    }
+RETRY_SECONDS = 3
 
 
 def claim_status(claim: Object) -> Object | None:
     return None if dig(claim, "status", "phase") == "Bound" else {"phase": "Bound"}
 
 
-def simulators() -> list[Simulator]:
+def simulators(client: ClusterClient) -> list[Simulator]:
     of_kinds = [simulator for provider in installed().all() for simulator in provider.simulators]
-    return [Simulator(POD, pod_status), Simulator(CLAIM, claim_status), *of_kinds]
+    return [Simulator(POD, Kubelet(client).status), Simulator(CLAIM, claim_status), *of_kinds]
 
 
 class Simulation(Listener):
@@ -101,3 +66,12 @@ class Simulation(Listener):
         if problem != self._problem:
             log.info("not simulating for now", kind=self._simulator.type.kind, why=problem)
         self._problem = problem
+
+
+def retry_pending_pods(client: ClusterClient, stop: threading.Event) -> None:
+    """A pod does not change when the Secret that it lacks appears."""
+    simulation = Simulation(client, Simulator(POD, Kubelet(client).status))
+    while not stop.wait(RETRY_SECONDS):
+        with suppress(ClusterError):
+            for page in client.pages(POD, fields="status.phase=Pending"):
+                simulation.changed({name_of(pod): pod for pod in page["items"] if "startTime" in pod["status"]})

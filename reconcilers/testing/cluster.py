@@ -11,7 +11,8 @@ from controlplane.clusters.following import name_of
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.documents.values import Object
 from controlplane.kinds.declarations import Simulator
-from controlplane.stack.simulator import POD, Simulation, simulators
+from controlplane.stack.simulator import Simulation, simulators
+from controlplane.workloads.descendants import POD
 from reconcilers.testing.waiting import eventually
 
 MANAGER = "someone-else"
@@ -47,11 +48,11 @@ class Outsider:
 
     def start_pods(self, pods: list[Object] | None = None) -> None:
         """Report these pods, or all in the test's namespace, as the sandbox's simulator would."""
-        self._report(simulators()[0], self.find(POD) if pods is None else pods)
+        self._report(simulators(self.client)[0], self.find(POD) if pods is None else pods)
 
     def simulate(self, object_types: Collection[ObjectType], namespace: str = "") -> None:
         """Report the namespace's objects of these kinds as the sandbox's simulator would."""
-        for simulator in simulators():
+        for simulator in simulators(self.client):
             if simulator.type in object_types:
                 self._report(simulator, self.find(simulator.type, namespace=namespace))
 

@@ -32,13 +32,13 @@ from controlplane.engine.worker import batches
 from controlplane.history import entries
 from controlplane.kinds.registry import AnyProvider, installed
 from controlplane.queue import leases, marking, subscriptions
-from controlplane.stack.simulator import POD
 from controlplane.store import representation
 from controlplane.store.installation import identity
 from controlplane.store.models import FeedEntry, Installation, Resource, Subscription, Work
 from controlplane.store.revisions import Author
 from controlplane.store.targets import Target
 from controlplane.store.writes import changes
+from controlplane.workloads.descendants import POD
 from reconcilers.testing import watches
 from reconcilers.testing.cluster import Outsider
 from reconcilers.testing.waiting import eventually

@@ -7,9 +7,9 @@ from controlplane.clusters.models import Cluster
 from controlplane.fleets import decisions
 from controlplane.monitoring import cluster_probes
 from controlplane.queue import leases, subscriptions
-from controlplane.stack.simulator import POD
 from controlplane.store.models import Resource
 from controlplane.store.writes import changes
+from controlplane.workloads.descendants import POD
 from reconcilers import ObjectType
 from reconcilers.testing.cluster import Outsider
 from reconcilers.testing.harness import TESTER

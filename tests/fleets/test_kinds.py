@@ -29,7 +29,7 @@ def test_a_member_of_any_kind_is_upgraded_in_place_and_taken_back(harness, defin
 
     def member_at(fleet, generation):
         def is_there():
-            harness.cluster.simulate([simulator.type for simulator in simulators()])
+            harness.cluster.simulate([simulator.type for simulator in simulators(harness.cluster.client)])
             cells = [cell for wave in dig(harness.get(fleet), "status", "waves") or () for cell in wave["clusters"]]
             return [(cell["state"], cell.get("generation")) for cell in cells] == [("Ready", generation)]
 

@@ -8,7 +8,7 @@ from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.kubeconfig import read_kubeconfig
 from controlplane.stack import sandbox
 from controlplane.stack.home import Home
-from controlplane.stack.simulator import Simulation, simulators
+from controlplane.stack.simulator import Simulation, retry_pending_pods, simulators
 
 
 class Command(BaseCommand):
@@ -22,7 +22,9 @@ class Command(BaseCommand):
         home = Home(options["dir"])
         for number in sandbox.numbers_in(home):
             _, endpoint = read_kubeconfig(sandbox.kubeconfig_of(home, number))
-            for simulator in simulators():
-                simulation = Simulation(ClusterClient(endpoint), simulator)
+            client = ClusterClient(endpoint)
+            threading.Thread(target=retry_pending_pods, args=[client, threading.Event()], daemon=True).start()
+            for simulator in simulators(client):
+                simulation = Simulation(client, simulator)
                 threading.Thread(target=simulation.run, args=[threading.Event()], daemon=True).start()
         threading.Event().wait()
