@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 
 from controlplane.accounts.models import Role
 from controlplane.dashboard import history as history_pages
-from controlplane.dashboard import waves
+from controlplane.dashboard import waves, workloads
 from controlplane.dashboard.excerpts import excerpt
 from controlplane.dashboard.pages import (
     access_of,
@@ -106,6 +106,7 @@ def _steps(resource: Resource) -> list[Object]:
 def _branches(resource: Resource, children: list[Object]) -> list[tuple[str, list[Object]]]:
     """By step. If there are too many to show, the healthy ones are left out first."""
     worst = sorted(children, key=lambda child: child["health"] == "Current" and not child["drift"])[:MOST_CHILDREN]
+    worst = [child | {"is_workload": workloads.is_workload(child)} for child in worst]
     tops = resource.provider.steps if resource.provider else []
     places = {leaf.name: (index, top.name) for index, top in enumerate(tops) for leaf in top.walk()}
 

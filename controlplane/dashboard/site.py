@@ -27,6 +27,7 @@ from controlplane.dashboard import (
     matrix,
     repositories,
     resource,
+    workloads,
 )
 from controlplane.dashboard.pages import access_of, page, user_of
 from controlplane.store.errors import Refusal
@@ -42,6 +43,7 @@ PAGES: dict[str, tuple[str, View]] = {
     "compare": ("resources/<uuid:uid>/compare/", history.compare),
     "restore": ("resources/<uuid:uid>/restore/", actions.restore),
     "erase": ("resources/<uuid:uid>/erase/", erasure.erase),
+    "workload": ("resources/<uuid:uid>/workloads/<uuid:child>/", workloads.show),
     "act": ("resources/<uuid:uid>/<slug:name>/", actions.act),
     "matrix": ("applications/", matrix.show),
     "history": ("history/", history.show),

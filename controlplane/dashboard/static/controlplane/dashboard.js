@@ -16,7 +16,10 @@ function holdsSelection(region) {
 function swap(old, fresh) {
   const focused = old.contains(document.activeElement) ? document.activeElement : null;
   for (const details of fresh.querySelectorAll("details[id]")) {
-    details.open = document.getElementById(details.id)?.open ?? details.open;
+    const shown = document.getElementById(details.id);
+    // The very element, so that what it has loaded is not asked for again.
+    if (shown && "lazy" in details.dataset) details.replaceWith(shown);
+    else details.open = shown?.open ?? details.open;
   }
   old.replaceWith(fresh);
   const keyOf = (element) => element.getAttribute("href") ?? element.parentElement.id;
@@ -59,6 +62,18 @@ async function keepFresh() {
 }
 
 if (document.querySelector("[data-live]")) keepFresh();
+
+// Each opening reads the cluster anew. The page itself never waits for that.
+async function load({ target: details }) {
+  if (!details.matches("details[data-lazy][open]")) return;
+  const place = details.querySelector("[data-loaded]");
+  place.textContent = "Asking the cluster…";
+  const text = await fetch(details.querySelector("a").href).then((response) => response.text(), () => "");
+  const found = new DOMParser().parseFromString(text, "text/html").querySelector("[data-workload]");
+  place.replaceChildren(found ?? "That did not load. Open it as a page to see why.");
+}
+
+document.addEventListener("toggle", load, true);
 
 document.querySelector("[data-selects-all]")?.addEventListener("change", ({ target }) => {
   for (const box of target.form.querySelectorAll("input[name=uid]")) box.checked = target.checked;
