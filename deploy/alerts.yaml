@@ -41,6 +41,17 @@ groups:
         for: 15m
         annotations:
           summary: "{{ $value }} {{ $labels.kind }} resources in {{ $labels.cluster }} are failing or stalled."
+      # What makes no progress becomes Stalled. These two are what waits on purpose, or for a deletion.
+      - alert: ControlplaneResourcesWaiting
+        expr: sum by (cluster, kind) (controlplane_resources{state="Reconciling", kind!="Fleet"}) > 0
+        for: 2h
+        annotations:
+          summary: "For two hours, some {{ $labels.kind }} in {{ $labels.cluster }} has always been waiting, perhaps for a dependency."
+      - alert: ControlplaneDeletionStuck
+        expr: sum by (cluster, kind) (controlplane_resources{state="Terminating"}) > 0
+        for: 1h
+        annotations:
+          summary: "For an hour, some {{ $labels.kind }} in {{ $labels.cluster }} has always been waiting to be deleted."
       - alert: ControlplaneClusterErrors
         expr: sum by (cluster) (rate(controlplane_cluster_requests_total{code=~"429|5.."}[10m])) > 1
         for: 10m

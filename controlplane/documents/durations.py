@@ -14,3 +14,8 @@ def seconds_in(duration: str) -> float:
     if seconds > _LONGEST_SECONDS:
         raise ValueError("is too long a duration")
     return seconds
+
+
+def as_duration(seconds: float) -> str:
+    hours, minutes, rest = seconds // 3600, seconds % 3600 // 60, seconds % 60
+    return "".join(f"{count:g}{unit}" for count, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if count) or "0s"

@@ -9,3 +9,9 @@ def listing(sentences: Sequence[str], total: int = 0) -> str:
     """`total` is for a caller that has only the first few at hand."""
     unnamed = max(total, len(sentences)) - min(len(sentences), MOST_NAMED)
     return "; ".join([*sentences[:MOST_NAMED], *([f"and {unnamed} more"] if unnamed else [])])
+
+
+def enumeration(names: Sequence[str]) -> str:
+    """Such as `a, b and c`."""
+    *first, last = [*names[:MOST_NAMED], *([f"{len(names) - MOST_NAMED} more"] if len(names) > MOST_NAMED else [])]
+    return f"{', '.join(first)} and {last}" if first else last

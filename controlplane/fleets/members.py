@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from controlplane.clusters.references import ObjectRef
+from controlplane.engine.reconcile.results import NO_PROGRESS
 from controlplane.fleets import registry
 from controlplane.fleets.generations import Generations
 from controlplane.fleets.progress import Health, Progress, Variant, Written
@@ -160,7 +161,9 @@ def _standing(row: MemberRow, written: Written, mark_of: Callable[[MemberRow], i
             written.steady_since = row.ready_since if written.scaling_mark in (None, mark) else written.steady_since
             written.scaling_mark, written.last_ready = mark, row.ready_since
         return Standing(Health.READY, ready_since=written.steady_since)
-    if row.state == State.STALLED and row.source_problem not in _PASSING:
+    # How long a member may take is for the Fleet's own deadline to say.
+    is_slow = row.ready["reason"] == NO_PROGRESS
+    if row.state == State.STALLED and row.source_problem not in _PASSING and not is_slow:
         return Standing(Health.FAILED, row.message)
     is_scaling = written.scaling_mark is not None and written.scaling_mark != mark_of(row)
     return Standing(Health.SCALING if is_scaling else Health.PROGRESSING, row.message)

@@ -3,10 +3,10 @@
 from controlplane.documents.objects import group_of
 from controlplane.documents.values import Object, dig
 from controlplane.health import kstatus
+from controlplane.health.causes import cause_of
 from controlplane.health.states import CURRENT, Judgement
 
 JOB, POD = ("batch", "Job"), ("", "Pod")
-_UNSCHEDULED = ("PodScheduled", "False")
 
 
 def of_hook(live: Object, awaits_health: bool) -> Judgement | None:
@@ -24,17 +24,7 @@ def _pod(live: Object) -> Judgement:
     phase = dig(live, "status", "phase")
     if phase == "Succeeded":
         return CURRENT
-    return "Failed" if phase == "Failed" else "InProgress", trouble_of(live) or "not complete yet"
-
-
-def trouble_of(pod: Object) -> str:
-    """Why it failed or cannot start, if it says."""
-    status = pod.get("status") or {}
-    for container in [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]:
-        if code := dig(container, "state", "terminated", "exitCode"):
-            return f"the container {container['name']} exited with {code}"
-        reason = dig(container, "state", "waiting", "reason")
-        if reason not in (None, "ContainerCreating", "PodInitializing"):
-            return f"the container {container['name']} is in {reason}"
-    unscheduled = (one for one in status.get("conditions", []) if (one["type"], one["status"]) == _UNSCHEDULED)
-    return str(next(unscheduled, status).get("message", ""))
+    cause = cause_of(live)
+    if phase == "Failed":
+        return "Failed", cause.text if cause else "the pod is Failed"
+    return "InProgress", cause.text if cause else "not complete yet"

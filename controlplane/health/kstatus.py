@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from controlplane.documents.values import Object, dig
+from controlplane.health.causes import cause_of, refusal
 from controlplane.health.states import CURRENT, Judgement
 
 _POD_FAILURES = {"CrashLoopBackOff"}
@@ -39,7 +40,7 @@ def _short_of(live: Object, wanted: int, **fields: str) -> Judgement | None:
 
 def _replica_set(live: Object) -> Judgement:
     if _is(live, "ReplicaFailure", "True"):
-        return "InProgress", _words(live, "ReplicaFailure")
+        return "InProgress", refusal(_words(live, "ReplicaFailure")).text
     wanted = live["spec"].get("replicas", 1)
     return _short_of(live, wanted, ready="readyReplicas", available="availableReplicas") or CURRENT
 
@@ -56,7 +57,8 @@ def _deployment(live: Object) -> Judgement:
         return _paused_deployment(live)
     progress = _condition(live, "Progressing").get("reason")
     if progress == "ProgressDeadlineExceeded":
-        return "Failed", _words(live, "Progressing")
+        is_refused = _is(live, "ReplicaFailure", "True")
+        return "Failed", _replica_set(live)[1] if is_refused else _words(live, "Progressing")
     updated, unavailable = _count(live, "updatedReplicas"), _count(live, "unavailableReplicas")
     if unavailable and updated < _count(live, "replicas") and not _is(live, "ReplicaFailure", "True"):
         wanted = live["spec"].get("replicas", 1)
@@ -114,7 +116,8 @@ def _pod(live: Object) -> Judgement:
     ]
     waiting = [dig(container, "state", "waiting", "reason") for container in containers]
     failed = phase == "Failed" or bool(_POD_FAILURES.intersection(waiting))
-    return "Failed" if failed else "InProgress", next(filter(None, waiting), f"the pod is {phase}")
+    cause = cause_of(live)
+    return "Failed" if failed else "InProgress", cause.text if cause else f"the pod is {phase}"
 
 
 def _claim(live: Object) -> Judgement:

@@ -77,6 +77,7 @@ class Provider(Generic[SpecT, StatusT]):
     # For our kinds of no cluster: given the engine's Subject and the Author, the fields of a plan's entry.
     planner: Callable[..., Object] | None = None
     max_prune: Callable[[Parent[SpecT]], int | str] | None = None
+    progress_deadline: Callable[[Parent[SpecT]], float | None] | None = None
     acts_as: Callable[[Parent[SpecT]], str] | None = None
     relies_on: Sequence[str] = ()
     runs_pods: bool = False

@@ -34,6 +34,7 @@ cluster_provider = Provider[Any, BundleStatus](
     hooks=contents.hooks,
     actions=HOOK_ACTIONS,
     max_prune=contents.max_prune,
+    progress_deadline=contents.progress_deadline,
     steps=[
         replace(_stage("definitions"), validate=rules.validate, validate_update=rules.validate_update),
         # In one group, because an object may need the bundle's own webhook or APIService to be there.

@@ -16,6 +16,7 @@ from reconcilers import (
     hook_of,
     idle_hook,
     scale_target,
+    seconds_in,
     wave_of,
 )
 from reconcilers.bundle import marks
@@ -61,6 +62,10 @@ def max_prune(bundle: Parent[Any]) -> int | str:
         return "100%"
     limit: int | str | None = bundle.spec.max_prune
     return "50%" if limit is None else limit
+
+
+def progress_deadline(bundle: Parent[Any]) -> float | None:
+    return seconds_in(bundle.spec.progress_deadline) if bundle.spec.progress_deadline else None
 
 
 def needs(bundle: Parent[Any]) -> Iterator[Needs]:

@@ -4,7 +4,18 @@ from typing import Any
 
 from pydantic import Field
 
-from reconcilers import DnsLabel, DnsSubdomain, FieldPath, HealthChecks, Model, PruneLimit, Source, SourceStatus, Staged
+from reconcilers import (
+    DnsLabel,
+    DnsSubdomain,
+    Duration,
+    FieldPath,
+    HealthChecks,
+    Model,
+    PruneLimit,
+    Source,
+    SourceStatus,
+    Staged,
+)
 
 GROUP = "controlplane.internal"
 
@@ -41,6 +52,8 @@ class BundleSpec(Model):
     """Whether a save may take every object away."""
     max_prune: PruneLimit | None = None
     """A number or a percentage, by default 50%. An edit that would delete more, and over ten, waits for confirm."""
+    progress_deadline: Duration | None = None
+    """How long it may make no progress before it is Stalled. By default 10m; 0s for no limit."""
 
 
 class ClusterBundleSpec(BundleSpec):

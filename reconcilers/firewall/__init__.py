@@ -15,11 +15,13 @@ from reconcilers import (
     generation_changed,
     labels_changed,
 )
-from reconcilers.firewall import access, admission, rollout, sets
+from reconcilers.firewall import access, admission, rollout, sets, settings
 from reconcilers.firewall.schema import GROUP, MAINTAIN, RECONCILE, ROLL_SET, DeploymentSpec, DeploymentStatus
 
 provider = Provider[DeploymentSpec, DeploymentStatus](
     agent="firewall-deployment-controller",
+    # Machines take longer than pods.
+    progress_deadline=lambda deployment: max(settings.progress_deadline(), 600),
     parent=Kind(
         group=GROUP,
         version="v2",

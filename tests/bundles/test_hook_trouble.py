@@ -92,7 +92,7 @@ def test_a_failed_hook_says_why_and_runs_again_only_on_request(harness, proxy):
     app = harness.apply(bundle(*hooks, config_map("app")))
     fail(harness, "migrate")
     message = until_reason(harness, app, "HookFailed")
-    assert all(words in message for words in ("/migrate has failed", "exited with 3", RETRY))
+    assert all(words in message for words in ("/migrate has failed", "exited with code 3", RETRY))
     harness.act("reconcile", app)
     harness.settle()
     one_try = ["+account", "+migrate", "-migrate", "-account"]

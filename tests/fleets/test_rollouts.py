@@ -199,3 +199,14 @@ def test_a_paused_fleet_goes_no_further(harness, sites):
     assert (sites.versions(), sites.phases(fleet)) == (("2", "1", "1"), ["Soaking", "Passed"])
     harness.act("resume", fleet)
     sites.until_reason(fleet, "Reconciled")
+
+
+def test_a_members_cause_reaches_the_fleets_message(harness, sites):
+    fleet = harness.apply(sites.fleet(image="app:broken"))
+
+    def is_told():
+        harness.advance(2)
+        return "cannot pull the image app:broken" in harness.condition(fleet)["message"]
+
+    sites.until(is_told)
+    assert harness.condition(fleet)["reason"] == "Progressing"

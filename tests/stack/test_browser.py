@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from controlplane.documents.writing import to_yaml
-from controlplane.stack.simulator import POD
+from controlplane.workloads.descendants import POD
 from tests.fleets.support import FLEET, FLEETS
 from tests.support.objects import DEPLOYMENT, EXAMPLES, bundle, make, workload
 from tests.support.stack import polled
@@ -55,6 +55,9 @@ def test_create_plan_break_diagnose_roll_back_and_delete(page, stack):
     expect(page.locator(".cp-plan ins")).to_have_text("nginx:broken")
     press(page, "Save")
     expect(page.locator("#steps")).to_contain_text("Deployment default/web is not ready")
+    expect(page.locator("#state")).to_contain_text("cannot pull the image nginx:broken", timeout=15_000)
+    page.get_by_text("Pods and events").click()
+    expect(page.locator("[data-workload]")).to_contain_text('Failed to pull image "nginx:broken"')
     expect(page.locator("#children")).to_contain_text("InProgress")
     edit = page.locator("#timeline .cp-revision").first
     expect(edit).to_contain_text("Update by admin")

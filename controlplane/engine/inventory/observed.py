@@ -110,8 +110,6 @@ def may_be_stuck(object_type: ObjectType, observed: Observed, criteria: Object) 
     status = observed["status"]
     if observed["health"] != "InProgress" or "checks" in criteria:
         return False
-    if object_type.group_kind == ("apps", "StatefulSet"):
-        return bool(max(status.get("updatedReplicas", 0), status.get("readyReplicas", 0)) < status.get("replicas", 0))
     return object_type == quirks.CLAIM and status.get("phase") == "Pending"
 
 

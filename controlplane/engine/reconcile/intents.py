@@ -14,9 +14,9 @@ from controlplane.engine.inventory.items import Claim, Key
 from controlplane.engine.reconcile import attempts, placement, removal
 from controlplane.engine.reconcile.attempts import Attempt, attempt
 from controlplane.engine.reconcile.change_sets import Timer, Work
+from controlplane.engine.reconcile.claims import judge_by_class
 from controlplane.engine.reconcile.convergence import Convergence
 from controlplane.engine.reconcile.destinations import Destination
-from controlplane.engine.reconcile.diagnosis import diagnose
 from controlplane.engine.reconcile.foresight import Foresight
 from controlplane.engine.reconcile.releases.hook_convergence import HookConvergence
 from controlplane.engine.reconcile.session import Session
@@ -160,7 +160,7 @@ class Executor:
             if isinstance(error, ApiError):
                 attempts.refuse_if_allocated(session, desired, error)
             return (yield from self._foresee(ref, step, error))
-        return (yield from diagnose(session, child))
+        return (yield from judge_by_class(session, child))
 
     def _minding_takeovers(self, work: Work[Child]) -> Work[Child]:
         """Once another installation has taken one of our objects, we take none of theirs."""

@@ -104,6 +104,8 @@ def _report(session: Session, walk: Walk, result: Result, change_set: ChangeSet,
         _as_json("memory", lambda: context.memory),
         _spent(session, walk, result, change_set) if has_run else {},
         shortcuts.last_pass(session, progress, change_set) if result.outcome != Outcome.INTERRUPTED else None,
+        session.diagnostician.outcome(),
+        subject.deadline,
     )
 
 

@@ -14,7 +14,7 @@ from controlplane.engine.models import InventoryItem
 from controlplane.engine.reconcile import cascades, prune_limit, removal
 from controlplane.engine.reconcile.attempts import Attempt, attempt, children_of, report_drift
 from controlplane.engine.reconcile.hand_overs import hand_over
-from controlplane.engine.reconcile.results import Outcome, Result
+from controlplane.engine.reconcile.results import Headway, Outcome, Result
 from controlplane.engine.reconcile.session import Session
 from controlplane.kinds.context import Child
 
@@ -152,4 +152,5 @@ def _turn(item: InventoryItem, wave: int) -> tuple[bool, int, bool]:
 
 def still_there(children: Sequence[Child]) -> Result | None:
     remaining = [f"{child.ref} is {child.message}" for child in children if not child.ready]
-    return Result(Outcome.BLOCKED, "RemovalBlocked", listing(remaining)) if remaining else None
+    words = listing(remaining)
+    return Result(Outcome.BLOCKED, "RemovalBlocked", words, headway=Headway.at(words)) if remaining else None

@@ -8,6 +8,7 @@ from controlplane.documents.values import Object
 from controlplane.engine.reconcile.change_sets import ChangeSet
 from controlplane.engine.reconcile.results import Result
 from controlplane.engine.reconcile.services import kind_status
+from controlplane.engine.reconcile.waits import Diagnoses
 from controlplane.store.models import Resource
 
 
@@ -23,6 +24,10 @@ class Report:
     spent: dict[str, str] = field(default_factory=dict)
     # For a later pass over only some children.
     last_pass: Object | None = None
+    # If it waits for a workload.
+    diagnoses: Diagnoses | None = None
+    # For how many seconds it may make no progress; 0 for any time.
+    deadline: float = 0
 
     @classmethod
     def bare(cls, resource: Resource, result: Result, change_set: ChangeSet | None = None) -> Self:

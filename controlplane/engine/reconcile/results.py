@@ -2,10 +2,12 @@
 
 import math
 import random
+import re
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import NamedTuple
 
 import structlog
 from django.db import InterfaceError, OperationalError
@@ -13,14 +15,17 @@ from django.db import InterfaceError, OperationalError
 from controlplane.clusters.errors import ApiError, ClusterError, UnknownKind, Unreachable
 from controlplane.clusters.references import ObjectRef
 from controlplane.documents.redaction import Redactor
-from controlplane.documents.wording import listing
+from controlplane.documents.wording import MOST_NAMED, enumeration, listing
 from controlplane.kinds.context import Child
 from controlplane.kinds.signals import Stall, Wait
+from controlplane.store.installation import identity
+from controlplane.workloads.descendants import WORKLOADS
 
 log = structlog.get_logger(__name__)
 
 # Nothing tells us when a CRD is installed, and asking is cheap.
 MISSING_KIND_SECONDS = 10
+PROGRESS_DEADLINE_SECONDS = 600
 
 
 class Outcome(StrEnum):
@@ -44,6 +49,18 @@ BACKOFF = {
 }
 
 
+class Headway(NamedTuple):
+    """How far a wait has come. A state that it has not been in is progress, as is a higher count within one."""
+
+    state: str
+    pods: int = 0
+
+    @classmethod
+    def at(cls, state: str, pods: int = 0) -> "Headway":
+        """It is stored, and the words may quote a secret."""
+        return cls(identity().digest(state)[:8], pods)
+
+
 @dataclass(frozen=True)
 class Result:
     outcome: Outcome
@@ -51,6 +68,13 @@ class Result:
     message: str
     not_before: float = 0
     not_after: float = math.inf
+    # None if it waits on purpose, or not at all.
+    headway: Headway | None = None
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the progress deadline runs."""
+        return self.headway is not None and self.outcome in (Outcome.WAITING, Outcome.BLOCKED)
 
     @property
     def is_retried(self) -> bool:
@@ -78,15 +102,37 @@ class ObjectsFailed(Exception):
 
 DONE = Result(Outcome.READY, "Reconciled", "Every step is done and every child is ready.")
 CHILD_FAILED = "ChildFailed"
+NO_PROGRESS = "ProgressDeadlineExceeded"
+_PREAMBLE = re.compile(
+    r'\S+ "(?P<name>[^"]*)" is (?P<verdict>forbidden|invalid): |failed to create typed patch object \([^)]*\): '
+)
+_ADVANCES = ("updatedReplicas", "readyReplicas", "updatedNumberScheduled", "numberReady", "succeeded")
 
 
-def unready_result(children: Sequence[Child], total: int = 0) -> Result:
-    """Either all of them have failed, or none has."""
-    if children[0].health == "Failed":
-        failed = [f"{child.ref} has failed: {child.message}" for child in children]
-        return Result(Outcome.STALLED, CHILD_FAILED, listing(failed, total))
-    reasons = [f"{child.ref} is not ready: {child.message}".removesuffix(": ") for child in children]
-    return Result(Outcome.WAITING, "Progressing", listing(reasons, total))
+def headway_of(children: Sequence[Child], *more: object) -> Headway:
+    """Of children as they were judged, since finding a cause is no progress. A workload's counters speak for it."""
+    facts = [
+        (child.ref.key, child.status.get("observedGeneration"), child.status.get("phase"))
+        if child.ref.type.group_kind in WORKLOADS
+        else (child.ref.key, child.message)
+        for child in children
+    ]
+    workloads = (child.status for child in children if child.ref.type.group_kind in WORKLOADS)
+    return Headway.at(repr([facts, more]), sum(status.get(field, 0) for status in workloads for field in _ADVANCES))
+
+
+def unready_result(children: Sequence[Child], headway: Headway, total: int = 0) -> Result:
+    """Either all of them have failed, or none has. Those with the same trouble share a sentence."""
+    has_failed, names = children[0].health == "Failed", dict[str, list[str]]()
+    for child in children[:MOST_NAMED]:
+        names.setdefault(child.message, []).append(str(child.ref))
+    verbs = ("has failed", "have failed") if has_failed else ("is not ready", "are not ready")
+    sentences = [f"{enumeration(some)} {verbs[len(some) > 1]}: {why}".removesuffix(": ") for why, some in names.items()]
+    total = total or len(children)
+    message = "; ".join(sentences + [f"and {total - MOST_NAMED} more"] * (total > MOST_NAMED))
+    if has_failed:
+        return Result(Outcome.STALLED, CHILD_FAILED, message)
+    return Result(Outcome.WAITING, "Progressing", message, headway=headway)
 
 
 def result_for(error: BaseException, redactor: Redactor) -> Result:
@@ -97,7 +143,9 @@ def result_for(error: BaseException, redactor: Redactor) -> Result:
         case ObjectsFailed():
             return _combined(error, redactor)
         case Wait():
-            return Result(Outcome.WAITING, error.reason, str(error))
+            is_on_purpose = error.reason != "Progressing" or (error.seconds or 0) >= PROGRESS_DEADLINE_SECONDS
+            headway = None if is_on_purpose else Headway.at(str(error))
+            return Result(Outcome.WAITING, error.reason, str(error), headway=headway)
         case Stall():
             return Result(Outcome.STALLED, error.reason, str(error))
         case Unreachable():
@@ -113,8 +161,23 @@ def result_for(error: BaseException, redactor: Redactor) -> Result:
 
 
 def _combined(error: ObjectsFailed, redactor: Redactor) -> Result:
-    results = [(str(ref), result_for(cause, redactor)) for ref, cause in error.failures]
-    return combined([v if v.message.startswith(name) else v.within(name) for name, v in results])
+    """Objects that failed in the same way share a sentence."""
+    alike: dict[tuple[str, str], tuple[Result, list[str]]] = {}
+    for ref, cause in error.failures:
+        result = result_for(cause, redactor)
+        words = _without_preamble(ref, result.message)
+        first, names = alike.get((result.reason, words), (result, []))
+        first = replace(first, message=words, not_before=max(first.not_before, result.not_before))
+        names += [] if words.startswith(str(ref)) else [str(ref)]
+        alike[result.reason, words] = first, names
+    return combined([result.within(enumeration(names)) if names else result for result, names in alike.values()])
+
+
+def _without_preamble(ref: ObjectRef, message: str) -> str:
+    """The server begins by naming the object, as our sentence does."""
+    if (match := _PREAMBLE.match(message)) and match["name"] in (None, ref.name):
+        return f"{match['verdict'] or 'invalid'}: {message[match.end() :]}"
+    return message
 
 
 def combined(results: Sequence[Result]) -> Result:
@@ -122,4 +185,6 @@ def combined(results: Sequence[Result]) -> Result:
     order = [Outcome.UNKNOWN, Outcome.FAILED, Outcome.STALLED, Outcome.BLOCKED, Outcome.WAITING]
     ranked = sorted(results, key=lambda result: order.index(result.outcome))
     message = listing([result.message for result in ranked])
-    return replace(ranked[0], message=message, not_before=max(result.not_before for result in ranked))
+    parts = [result.headway for result in ranked if result.headway]
+    headway = Headway.at("".join(part.state for part in parts), sum(part.pods for part in parts)) if parts else None
+    return replace(ranked[0], message=message, not_before=max(result.not_before for result in ranked), headway=headway)

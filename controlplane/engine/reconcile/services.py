@@ -19,6 +19,7 @@ from controlplane.engine.reconcile.change_sets import OwnCondition, Record, Time
 from controlplane.engine.reconcile.clusters import Clusters
 from controlplane.engine.reconcile.one_shots import TrackedAnnotations
 from controlplane.engine.reconcile.subjects import Subject
+from controlplane.engine.reconcile.waits import WaitRecord, kind_memory
 from controlplane.engine.writers import Withheld
 from controlplane.kinds.context import Context
 from controlplane.kinds.provider import ENGINE_STATUS_FIELDS
@@ -47,7 +48,7 @@ def context_for(
         deleting=resource.deleted_at is not None,
         status=status,
         finalizers=list(resource.finalizers),
-        memory=clone(resource.memory),
+        memory=clone(kind_memory(resource.memory)),
         only=subject.only,
         _services=services,
     )
@@ -132,10 +133,11 @@ class Services:
         resource, writer = self._subject.resource, self._subject.writer
 
         def store(lease: Lease) -> None:
+            whole = WaitRecord.of(resource).within(memory)
             with transaction.atomic():
-                Resource.objects.filter(pk=resource.pk).update(memory=memory)
+                Resource.objects.filter(pk=resource.pk).update(memory=whole)
                 writer.fence()
-            resource.memory = clone(memory)
+            resource.memory = clone(whole)
 
         with suppress(Withheld):
             writer.permit("is yet to be remembered")

@@ -8,6 +8,7 @@ from controlplane.engine.models import InventoryItem
 from controlplane.engine.reconcile.change_sets import Record
 from controlplane.engine.reconcile.clusters import Clusters
 from controlplane.engine.reconcile.destinations import ClusterDestination, Destination
+from controlplane.engine.reconcile.diagnosis import Diagnostician
 from controlplane.engine.reconcile.listed import Listed
 from controlplane.engine.reconcile.one_shots import TrackedAnnotations
 from controlplane.engine.reconcile.services import context_for
@@ -24,6 +25,7 @@ class Session:
         self.inventory: Final = subject.inventory
         self.record: Final = record
         self.clusters: Final = Clusters(subject, user, record)
+        self.diagnostician: Final = Diagnostician(subject, self.clusters)
         self.annotations: Final = TrackedAnnotations(subject.parent.annotations)
         self.context: Final = context_for(subject, self.clusters, self.annotations, record)
         self.in_cluster: Final[Destination] = ClusterDestination(subject, self.clusters)

@@ -18,11 +18,13 @@ from controlplane.documents.wording import MOST_NAMED
 from controlplane.engine.inventory.coverage import Coverage
 from controlplane.engine.models import InventoryItem, Standing
 from controlplane.engine.reconcile.change_sets import ChangeSet, StepRun, Timer
+from controlplane.engine.reconcile.diagnosis import has_pods
 from controlplane.engine.reconcile.reports import Report
-from controlplane.engine.reconcile.results import DONE, Outcome, Result, combined, unready_result
+from controlplane.engine.reconcile.results import DONE, Headway, Outcome, Result, combined, headway_of, unready_result
 from controlplane.engine.reconcile.session import Session
 from controlplane.engine.reconcile.steps import KeyResults, Progress
 from controlplane.engine.reconcile.subjects import Subject
+from controlplane.engine.reconcile.waits import Diagnoses, WaitRecord
 from controlplane.kinds.registry import AnyProvider
 from controlplane.kinds.schema import Counted
 from controlplane.queue.leases import Lease, code_in_force
@@ -37,7 +39,9 @@ RETRY_SECONDS = 60
 _WITHOUT_NEW_OBJECTS = ({Trigger.CHILD}, {Trigger.SOURCE}, {Trigger.CHILD, Trigger.SOURCE})
 _UNSETTLED = "owner_id = %(owner)s AND standing <> 'settled' AND id <> ALL(%(leftovers)s::bigint[])"
 _COUNTS = f"SELECT step, standing, count(*) FROM engine_inventoryitem WHERE {_UNSETTLED} GROUP BY step, standing"
-_FIRST = f"{_UNSETTLED} AND standing = %(standing)s AND step = ANY(%(steps)s) ORDER BY id LIMIT {MOST_NAMED}"
+_AMONG = f"{_UNSETTLED} AND standing = %(standing)s AND step = ANY(%(steps)s)"
+_FIRST = f"{_AMONG} ORDER BY id LIMIT {MOST_NAMED}"
+_DIAGNOSED = f"{_AMONG} AND id = ANY(%(ids)s::bigint[]) ORDER BY id"
 
 
 def may_apply(lease: Lease) -> bool:
@@ -67,6 +71,7 @@ def last_pass(session: Session, progress: Progress, change_set: ChangeSet) -> Ob
         | stage
         | {
             "children": len(progress.children),
+            "deadline": subject.deadline,
             "leftovers": progress.leftovers,
             "pruning": change_set.redactor.message(pruning.message) if pruning else "",
             "watched": sorted(map(list, places)),
@@ -83,9 +88,13 @@ def _is_counted(provider: AnyProvider) -> bool:
     return provider.renders_from_spec and issubclass(provider.parent.status, Counted) and not any(judges)
 
 
+def _stored(result: Result, change_set: ChangeSet) -> list[object]:
+    return [result.outcome, result.reason, change_set.redactor.message(result.message), *(result.headway or ())]
+
+
 def _about_keys(subject: Subject, progress: Progress, change_set: ChangeSet) -> Object:
     results = {
-        step: {key: [one.outcome, one.reason, change_set.redactor.message(one.message)] for key, one in by_key.items()}
+        step: {key: _stored(one, change_set) for key, one in by_key.items()}
         for step, by_key in progress.key_results.items()
     }
     earlier = subject.resource.last_pass
@@ -120,7 +129,10 @@ def keys_for(resource: Resource, lease: Lease) -> frozenset[str] | None:
 def key_results(subject: Subject) -> KeyResults:
     stored = dig(subject.resource.last_pass, "results") if subject.only else {}
     return {
-        step: {key: Result(Outcome(outcome), *words) for key, (outcome, *words) in by_key.items()}
+        step: {
+            key: Result(Outcome(outcome), reason, message, headway=Headway(*rest) if rest else None)
+            for key, (outcome, reason, message, *rest) in by_key.items()
+        }
         for step, by_key in stored.items()
     }
 
@@ -128,7 +140,9 @@ def key_results(subject: Subject) -> KeyResults:
 def reassess(resource: Resource, coverage: Coverage) -> Report | None:
     """The report of a pass that would only count healthy children again. None if it might do more."""
     last, provider = _valid_last_pass(resource), resource.provider
-    if not (provider and last and "children" in last):
+    if not (provider and last and "children" in last and "deadline" in last):
+        return None
+    if (diagnoses := WaitRecord.of(resource).diagnoses).is_due:
         return None
     if not all(coverage.is_live(cluster, ObjectType(*kind), space) for cluster, *kind, space in last["watched"]):
         return None
@@ -138,9 +152,13 @@ def reassess(resource: Resource, coverage: Coverage) -> Report | None:
         return None
     if (steps := _steps_to_judge(provider, last, chosen, counts)) is None:
         return None
-    results, runs = list[Result](), list[StepRun]()
+    results, runs, has_workloads = list[Result](), list[StepRun](), False
     for name, leaves, gates in steps:
-        result = _unready_in(chosen, counts, leaves)
+        result, items = _unready_in(chosen, counts, leaves, diagnoses)
+        has_workloads |= any(map(has_pods, items)) or bool(result and diagnoses.due)
+        failed = (item for item in items if has_pods(item) and item.standing == Standing.FAILED)
+        if any(item.pk not in diagnoses.failed and not diagnoses.cause_of(item) for item in failed):
+            return None
         if result and gates:
             return None
         runs.append(StepRun(name, result.outcome, 0, result.message) if result else StepRun(name, "Done"))
@@ -148,6 +166,7 @@ def reassess(resource: Resource, coverage: Coverage) -> Report | None:
     results += [Result(Outcome.WAITING, "Progressing", last["pruning"])] if last["pruning"] else []
     report = Report.bare(resource, combined(results) if results else DONE)
     status = report.status | {"healthy": last["children"] - sum(counts.values())}
+    report = replace(report, diagnoses=diagnoses if has_workloads else None, deadline=last["deadline"])
     return replace(report, change_set=replace(report.change_set, entries=runs), status=status, last_pass=last)
 
 
@@ -166,9 +185,17 @@ def _steps_to_judge(
     return [(last["stage"], [step for step, _ in counts], False)]
 
 
-def _unready_in(chosen: Object, counts: dict[tuple[str, str], int], steps: Sequence[str]) -> Result | None:
+def _unready_in(
+    chosen: Object, counts: dict[tuple[str, str], int], steps: Sequence[str], diagnoses: Diagnoses
+) -> tuple[Result | None, list[InventoryItem]]:
+    """With the children that it names."""
     for standing in (Standing.FAILED, Standing.UNREADY):
         if total := sum(counts.get((step, standing), 0) for step in steps):
-            first = db.fetch(InventoryItem, _FIRST, chosen | {"standing": standing.value, "steps": list(steps)})
-            return unready_result([item.as_child() for item in first], total) if first else None
-    return None
+            among = chosen | {"standing": standing.value, "steps": list(steps), "ids": list(map(int, diagnoses.causes))}
+            first = db.fetch(InventoryItem, _FIRST, among)
+            known = list(filter(diagnoses.cause_of, db.fetch(InventoryItem, _DIAGNOSED, among))) if among["ids"] else []
+            named = known + [item for item in first if item not in known]
+            children = [diagnoses.explained(item, item.as_child()) for item in named]
+            headway = headway_of([item.as_child() for item in first], total)
+            return unready_result(children, headway, total) if first else None, named
+    return None, []

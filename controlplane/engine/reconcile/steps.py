@@ -6,6 +6,7 @@ from functools import partial
 
 from controlplane.apply.changes import Notice
 from controlplane.clusters.references import ObjectRef
+from controlplane.documents.wording import MOST_NAMED
 from controlplane.engine.reconcile.attempts import children_of
 from controlplane.engine.reconcile.change_sets import StepRun
 from controlplane.engine.reconcile.foresight import Foresight
@@ -20,6 +21,7 @@ from controlplane.engine.reconcile.results import (
     Outcome,
     Result,
     combined,
+    headway_of,
     result_for,
     unready_result,
 )
@@ -221,7 +223,10 @@ class Walk:
         failed = [child for child in unready if child.health == "Failed"]
         # The same trouble may await every scope.
         self.progress.unready_scopes.add("" if failed else self._context.item)
-        return unready_result(sorted(failed or unready, key=self._position))
+        awaited = sorted(failed or unready, key=self._position)
+        return unready_result(
+            self._session.diagnostician.explain(awaited), headway_of(awaited[:MOST_NAMED], len(awaited))
+        )
 
     def _position(self, child: Child) -> int:
         """As a reassessment orders them, so that the message is the same."""

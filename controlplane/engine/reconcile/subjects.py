@@ -12,6 +12,7 @@ from controlplane.engine.inventory.items import Inventory
 from controlplane.engine.inventory.lineage import Lives
 from controlplane.engine.inventory.prune_policy import PrunePolicy
 from controlplane.engine.inventory.references import WatchedReferences
+from controlplane.engine.reconcile.results import PROGRESS_DEADLINE_SECONDS
 from controlplane.engine.reconcile.secrets import Secrets
 from controlplane.engine.writers import Writer
 from controlplane.kinds.context import Parent
@@ -39,6 +40,15 @@ class Subject:
     generations: Generations
     # The keys of `each` steps that the pass, and so the inventory, is confined to. None for a whole pass.
     only: frozenset[str] | None
+
+    @property
+    def deadline(self) -> float:
+        """A kind of no cluster waits for resources, which have their own."""
+        provider = self.provider
+        if provider.parent.clusterless:
+            return 0
+        own = provider.progress_deadline(self.parent) if provider.progress_deadline else None
+        return PROGRESS_DEADLINE_SECONDS if own is None else float(own)
 
     @property
     def awaits_render(self) -> bool:

@@ -23,12 +23,14 @@ from controlplane.engine.reconcile.reports import Report
 from controlplane.engine.reconcile.results import Outcome, result_for
 from controlplane.engine.reconcile.subjects import open_subject
 from controlplane.engine.reconcile.transactions import AtomicWriter
+from controlplane.engine.reconcile.waits import WaitRecord
 from controlplane.engine.sources import polls, reporting
+from controlplane.engine.worker import deadlines
 from controlplane.engine.worker.completions import Completion, complete
 from controlplane.engine.writers import LiveWriter, PausedWriter
 from controlplane.kinds.signals import HOOK_ERRORS
 from controlplane.monitoring import metrics
-from controlplane.queue import wakeups
+from controlplane.queue import marking, wakeups
 from controlplane.queue.leases import Lease
 from controlplane.store.errors import Conflict, NotFound
 from controlplane.store.models import Resource
@@ -54,9 +56,13 @@ class Pass:
         """Raises LeaseLost if the resource is no longer this worker's."""
         resource, started, log_id = self.resource, time.monotonic(), f"{random.getrandbits(64):016x}"
         structlog.contextvars.bind_contextvars(run=log_id)
+        earlier = WaitRecord.of(resource)
+        if earlier.is_news and resource.owner_id:
+            # Only now is the cause stored, for the owner to quote.
+            marking.mark_due([resource.owner_id], marking.Trigger.RESOURCE)
         report, items = (self.reassessment, []) if self.reassessment else self._reconcile()
-        report = reporting.in_view_of_source(resource, report)
         seconds = time.monotonic() - started
+        report = reporting.in_view_of_source(resource, deadlines.in_view_of_time(resource, earlier, report, seconds))
         metrics.count_pass(resource, report.result.outcome, seconds)
         if report.result.outcome == Outcome.UNKNOWN and not resource.cluster.is_down:
             wakeups.wake_prober(resource.cluster_id)

@@ -1,27 +1,20 @@
 """Runs a stage's hooks in their order, and remembers how each one ended."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from controlplane.apply.changes import Notice
-from controlplane.clusters.errors import ApiError
 from controlplane.documents.wording import listing
 from controlplane.engine.reconcile.attempts import Attempt, children_of
-from controlplane.engine.reconcile.change_sets import Timer
-from controlplane.engine.reconcile.diagnosis import POD
 from controlplane.engine.reconcile.intents import Executor
 from controlplane.engine.reconcile.releases.leftovers import item_for
 from controlplane.engine.reconcile.releases.record import Ending, Record
 from controlplane.engine.reconcile.releases.schedule import HookRun, Schedule, Stage
-from controlplane.engine.reconcile.results import Outcome, Result
+from controlplane.engine.reconcile.results import Outcome, Result, headway_of
 from controlplane.engine.reconcile.session import Session
-from controlplane.health import hooks
 from controlplane.kinds.context import Child
 from controlplane.kinds.releases import RETRY_HOOK, SKIP_HOOK
 
-# We watch a hook's Job, and not its pods.
-POD_SECONDS = 10
 WAYS_OUT = f'To run it again, annotate this resource {RETRY_HOOK}: "true"; to go on without it, {SKIP_HOOK}: "true"'
 
 
@@ -46,8 +39,12 @@ class Runner:
             return Result(Outcome.STALLED, "HookFailed", words)
         if not (children and self._session.writer.waits):
             return None
-        words = listing([f"The hook {child.ref} has not finished: {child.message}" for child in children])
-        return Result(Outcome.WAITING, "HookRunning", words)
+        explained = {child.ref: child for child in self._session.diagnostician.explain(children)}
+        self.holding |= {run.key: explained[one.child.ref] for run, one in held}
+        words = listing([f"The hook {child.ref} has not finished: {child.message}" for child in explained.values()])
+        # Another try of a hook has the whole deadline again.
+        headway = headway_of(children, stage.name, sum(self._record.retries.values()))
+        return Result(Outcome.WAITING, "HookRunning", words, headway=headway)
 
     def _attempt(self, run: HookRun) -> Attempt:
         session, record = self._session, self._record
@@ -59,9 +56,9 @@ class Runner:
         if done.child.ready:
             record.endings[run.key] = Ending(state="Succeeded")
         else:
-            done = replace(done, child=self._explained(done.child))
             if done.child.health != "Failed":
                 return done
+            done = replace(done, child=session.diagnostician.explain([done.child], is_last_chance=True)[0])
             record.endings[run.key] = Ending(state="Failed", message=done.child.message)
         record.checkpoint(session.context)
         if not session.resource.is_held:
@@ -69,28 +66,6 @@ class Runner:
             text = f"The hook {done.child.ref} has {state.lower()}{f': {words}' if words else ''}"
             session.record(Notice(f"Hook{state}", text, is_warning=state == "Failed"))
         return done
-
-    def _explained(self, child: Child) -> Child:
-        """A Job does not say why its pods fail or cannot start."""
-        session, item = self._session, self._session.inventory.get(child.ref)
-        if not (item and item.observed and item.type.group_kind == hooks.JOB) or child.health == "Terminating":
-            return child
-        if child.health != "Failed":
-            session.record(Timer(POD_SECONDS))
-        if child.action:
-            return child
-        # Without the right to look, it stays as it was judged.
-        with suppress(ApiError):
-            pages = session.clusters.client().pages(POD, item.namespace, f"controller-uid={item.uid}")
-            pods = sorted(
-                (pod for page in pages for pod in page["items"]),
-                key=lambda pod: pod["metadata"]["creationTimestamp"],
-                reverse=True,
-            )
-            words = next(filter(None, map(hooks.trouble_of, pods)), "" if pods else "it has no pod; see its events")
-            if words and (pods or child.health != "Failed"):
-                return replace(child, message=session.subject.secrets.redactor.message(f"{child.message} ({words})"))
-        return child
 
 
 def hear_requests(session: Session, record: Record, schedule: Schedule) -> bool:
