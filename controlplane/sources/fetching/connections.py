@@ -39,28 +39,39 @@ class Response:
     body: bytes = field(repr=False)
 
 
-def exchange(method: str, url: str, access: Access, headers: Mapping[str, str], most: int) -> Response:
-    route, where = route_to(url, access), shown_url(url)
+def exchange(
+    method: str,
+    url: str,
+    access: Access,
+    headers: Mapping[str, str],
+    most: int,
+    *,
+    body: bytes | None = None,
+    seconds: float = 0,
+    alias: str = "",
+) -> Response:
+    """With `most` at 0, no answer's body is read. Errors name `alias`, a URL of the same origin, if there is one."""
+    route, where = route_to(alias or url, access), shown_url(alias or url)
     try:
         parts = parse_url(url)
         target = parts._replace(fragment=None).url if route.proxy and route.scheme == "http" else parts.request_uri
         headers = {"Host": parts.netloc or "", "User-Agent": "controlplane", **headers}
         if route.proxy and route.scheme == "http":
             headers |= _proxy_headers(parse_url(route.proxy))
-        with closing(_connected(route, access)) as connection, _deadline(connection, where):
+        with closing(_connected(route, access)) as connection, _deadline(connection, where, seconds):
             connection.timeout = limits.ASK_SECONDS
             # Some servers label a .tgz as gzip-encoded, so only what was asked to be is decoded.
             is_decoded = "Accept-Encoding" in headers
-            connection.request(method, target, headers=headers, preload_content=False, decode_content=is_decoded)
+            connection.request(method, target, body, headers, preload_content=False, decode_content=is_decoded)
             with closing(connection.getresponse()) as response:
-                body = bytearray()
-                while response.status == 200 and (chunk := response.read(limits.MIB, decode_content=is_decoded)):
-                    body += chunk
-                    if len(body) + (response.length_remaining or 0) > most:
+                answer, is_wanted = bytearray(), most and response.status == 200
+                while is_wanted and (chunk := response.read(limits.MIB, decode_content=is_decoded)):
+                    answer += chunk
+                    if len(answer) + (response.length_remaining or 0) > most:
                         raise limits.too_large(where, most)
-                return Response(url, access, response.status, response.headers, bytes(body))
+                return Response(url, access, response.status, response.headers, bytes(answer))
     except ssl.SSLCertVerificationError:
-        raise credentials.untrusted(url) from None
+        raise credentials.untrusted(alias or url) from None
     except ssl.SSLError as error:
         if getattr(error, "reason", "") in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
             raise NoTlsError(Reason.FETCH_FAILED, f"The server of {where} does not speak HTTPS.") from None
@@ -129,9 +140,9 @@ def _proxy_headers(proxy: Url) -> dict[str, str]:
 
 
 @contextmanager
-def _deadline(connection: HTTPConnection, where: str) -> Iterator[None]:
+def _deadline(connection: HTTPConnection, where: str, seconds: float) -> Iterator[None]:
     """A socket's timeout is for each read, so a server could trickle bytes for ever."""
-    is_late = threading.Event()
+    is_late, seconds = threading.Event(), seconds or limits.DOWNLOAD_SECONDS
 
     def cut() -> None:
         is_late.set()
@@ -139,7 +150,7 @@ def _deadline(connection: HTTPConnection, where: str) -> Iterator[None]:
             line.shutdown(socket.SHUT_RDWR)
 
     with socket.socket(fileno=os.dup(connection.sock.fileno())) as line:
-        timer = threading.Timer(limits.DOWNLOAD_SECONDS, cut)
+        timer = threading.Timer(seconds, cut)
         timer.daemon = True
         timer.start()
         try:
@@ -147,4 +158,4 @@ def _deadline(connection: HTTPConnection, where: str) -> Iterator[None]:
         finally:
             timer.cancel()
             if is_late.is_set():
-                raise limits.too_slow(where, limits.DOWNLOAD_SECONDS)
+                raise limits.too_slow(where, seconds)

@@ -7,6 +7,10 @@ from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching.wording import shown_url
 
 
+class UntrustedError(SourceError):
+    """The server's certificate did not verify."""
+
+
 def basic(access: Access) -> str:
     """The Authorization header, if any. Forges take a token under any name, but not under none."""
     if not (access.repository and (access.username or access.password)):
@@ -32,7 +36,7 @@ def failure(reason: Reason, message: str, access: Access) -> SourceError:
 
 
 def untrusted(url: str) -> SourceError:
-    return SourceError(
+    return UntrustedError(
         Reason.FETCH_FAILED,
         f"The certificate of {shown_url(url)} has expired, is for another host or is from an unknown authority. "
         "A superuser can register its authority under /repositories.",
