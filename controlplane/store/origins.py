@@ -34,6 +34,8 @@ class Obstacle(Model):
     reason: str
     message: str
     is_failure: bool = True
+    # The one that does not render.
+    commit: str | None = None
 
 
 class Origin(Model):

@@ -83,6 +83,9 @@ class BaseLook:
     def in_context(self, error: SourceError) -> str:
         return str(error)
 
+    def commit_at_fault(self, error: SourceError) -> str | None:
+        return None
+
     def _shown_commit(self, snapshot: Snapshot) -> SourceStatus:
         hide = secrets_of(self.resource, self.redactor).message
         author, subject = (hide(text)[:LONGEST_SUBJECT] for text in (snapshot.author, snapshot.subject))
@@ -136,6 +139,9 @@ class Look(BaseLook):
             return str(error)
         commit, chart = self.found.commit, self.found.chart
         return f"{f'Version {chart.version}' if chart else f'Commit {commit[:12]}'}: {error}"
+
+    def commit_at_fault(self, error: SourceError) -> str | None:
+        return (self.has_found and not error.may_pass and self.found.commit) or None
 
     @property
     def seen(self) -> str:

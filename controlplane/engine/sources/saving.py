@@ -104,7 +104,8 @@ def as_failure(look: BaseLook, error: Exception) -> SourceError:
 
 def obstacle_for(look: BaseLook, error: SourceError) -> Obstacle:
     redactor = sealing.secrets_of(look.resource, look.redactor)
-    return Obstacle(reason=error.reason.value, message=redactor.message(look.in_context(error)))
+    message = redactor.message(look.in_context(error))
+    return Obstacle(reason=error.reason.value, message=message, commit=look.commit_at_fault(error))
 
 
 def note(found: Sequence[tuple[BaseLook, Origin]]) -> set[BaseLook]:
