@@ -1,6 +1,18 @@
 """The routes that the URLs and the OpenAPI document are both made from."""
 
-from api import accounts, actions, clusters, history, manifests, metrics, repositories, resources, rollouts, webhooks
+from api import (
+    accounts,
+    actions,
+    clusters,
+    history,
+    manifests,
+    metrics,
+    notifiers,
+    repositories,
+    resources,
+    rollouts,
+    webhooks,
+)
 from api.base import View
 
 # Below a kind's plural.
@@ -44,6 +56,10 @@ GENERAL: dict[str, type[View]] = {
     "repositories/<repository>": repositories.OneRepository,
     "repositories/<repository>/check": repositories.Check,
     "repositories/<repository>/webhook": webhooks.Push,
+    "notifiers": notifiers.Notifiers,
+    "notifiers/<notifier>": notifiers.OneNotifier,
+    "notifiers/<notifier>/test": notifiers.Test,
+    "notifiers/<notifier>/deliveries": notifiers.Deliveries,
     "history": history.Everything,
     "grants": accounts.Grants,
     "grants/<int:id>": accounts.OneGrant,

@@ -11,6 +11,7 @@ from controlplane.documents.values import Object, dig
 from controlplane.engine.models import Event, Run
 from controlplane.kinds.schema import Model
 from controlplane.kinds.signals import FieldError
+from controlplane.notifications import retention as notifications
 from controlplane.store import erasure, feed, revisions
 from controlplane.store.erasure import Outline
 from controlplane.store.errors import Conflict, Invalid, NotFound
@@ -68,6 +69,7 @@ def erase(batch: Changes, subject: Revision, spec: ErasureSpec) -> Erased:
     since = named.filter(pk__in=keys).aggregate(first=Min("time"))["first"]
     for model in (Run, Event):
         model.objects.filter(resource_uid__in=uids, time__gte=since).delete()
+    notifications.erase(uids)
     place = {field: getattr(subject, field) for field in ("cluster", "kind", "namespace", "name")}
     record = {"kind": "History", "metadata": {"name": f"of {subject.subject}"}, "spec": place | {"items": erased.items}}
     audit.record(batch.author, Operation.ERASE, min(keys), record, redactor.message(spec.message))

@@ -10,7 +10,7 @@ from controlplane.db import release_connection
 log = structlog.get_logger(__name__)
 
 
-def run_job(function: Callable[..., None], *arguments: object) -> None:
+def run_job(function: Callable[..., object], *arguments: object) -> None:
     try:
         function(*arguments)
     except (OperationalError, InterfaceError) as error:

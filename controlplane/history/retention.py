@@ -7,6 +7,7 @@ from django.db.models import Exists, OuterRef
 from django.db.models.functions import Now
 
 from controlplane.engine.models import Event, Heartbeat, Run
+from controlplane.notifications import retention as notifications
 from controlplane.store import feed, rendered_secrets
 from controlplane.store.models import Resource
 
@@ -22,5 +23,6 @@ def forget_old() -> None:
     Run.objects.filter(pk__in=Run.objects.filter(is_spare, time__lt=limit).values("pk")[:MOST_ROWS]).delete()
     Event.objects.filter(pk__in=Event.objects.filter(time__lt=limit).values("pk")[:MOST_ROWS]).delete()
     Heartbeat.objects.filter(time__lt=limit).delete()
+    notifications.forget_before(limit, MOST_ROWS)
     feed.forget_old()
     rendered_secrets.forget_orphans()

@@ -13,6 +13,7 @@ from controlplane.clusters.errors import ApiError, Unreachable
 from controlplane.clusters.models import Cluster, Reachability
 from controlplane.db import fetch, query, release_connection
 from controlplane.engine.models import InventoryItem
+from controlplane.notifications import observations, outbox
 from controlplane.queue import marking
 
 log = structlog.get_logger(__name__)
@@ -135,4 +136,6 @@ def record(cluster: Cluster, reading: Reading) -> None:
     if is_news:
         mark_all_in(cluster, marking.Trigger.CLUSTER)
         log.info("cluster health changed", cluster=cluster.name, health=reading.health.value, why=reading.message)
+    if (is_down := reading.health != Reachability.REACHABLE) != cluster.is_down:
+        outbox.add([observations.of_cluster(cluster, is_down, reading.health.value, reading.message)])
     Cluster.objects.filter(pk=cluster.pk).update(**fields)

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import accumulate
 from math import inf
 
-from django.db.models import Count, Max
+from django.db.models import Count, Max, Min
 from django.utils import timezone
 from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
@@ -18,6 +18,7 @@ from controlplane.clusters.models import Cluster
 from controlplane.engine.inventory import orphans
 from controlplane.engine.models import Counter, Heartbeat, Watch
 from controlplane.monitoring import heartbeats
+from controlplane.notifications.models import Delivery, DeliveryState
 from controlplane.queue import backlog
 from controlplane.store.models import Resource
 
@@ -56,6 +57,7 @@ class _Stored(Collector):
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("controlplane_up", "Always 1, so that its absence shows a failed scrape.", value=1)
         yield from _states()
+        yield from _notifiers()
         yield from _counters()
 
 
@@ -97,6 +99,16 @@ def _states() -> Iterator[Metric]:
         ([role], _age(reported[role]) if role in reported else inf) for role in (*heartbeats.ROLES, heartbeats.SWEEP)
     ]
     yield _gauge("process_age_seconds", "Since a process of the role last reported.", ["role"], ages)
+
+
+def _notifiers() -> Iterator[Metric]:
+    pending = Delivery.objects.filter(state=DeliveryState.PENDING).values_list("notifier__name")
+    rows = list(pending.annotate(Count("pk"), Min("time")))
+    yield _gauge(
+        "notifications_pending", "Messages that wait for a receiver.", ["notifier"], [([n], c) for n, c, _ in rows]
+    )
+    ages = [([name], _age(oldest)) for name, _, oldest in rows]
+    yield _gauge("notifications_age_seconds", "How long the oldest has waited.", ["notifier"], ages)
 
 
 def _counters() -> Iterator[Metric]:

@@ -9,12 +9,13 @@ from controlplane.kinds.schema import DnsLabel, Model
 from controlplane.repositories import pasted
 from controlplane.sources.urls import locate
 
-_SECRET: Object = {"format": "password"}
+SECRET: Object = {"format": "password"}
 _LINES: Object = {"format": "pem"}
 
 Line = Annotated[str, Field(max_length=16_000), AfterValidator(pasted.one_line)]
 Key = Annotated[str, Field(max_length=64_000)]
 File = Annotated[str, Field(max_length=1_000_000)]
+Authority = Annotated[File, AfterValidator(pasted.certificates), Field(json_schema_extra=_LINES)]
 
 
 def _prefix(text: str) -> str:
@@ -37,17 +38,17 @@ class RepositorySpec(Model):
     url: Annotated[str, Field(max_length=2000), AfterValidator(_prefix)]
     """A prefix, such as https://git.example/team, git@git.example:team or oci://registry.example."""
     username: Annotated[Line, AfterValidator(_username)] = ""
-    password: Line | None = Field(None, json_schema_extra=_SECRET, repr=False)
+    password: Line | None = Field(None, json_schema_extra=SECRET, repr=False)
     """Or an access token."""
-    ssh_key: Annotated[Key, AfterValidator(pasted.ssh_key)] | None = Field(None, json_schema_extra=_SECRET, repr=False)
+    ssh_key: Annotated[Key, AfterValidator(pasted.ssh_key)] | None = Field(None, json_schema_extra=SECRET, repr=False)
     """A private key without a passphrase."""
     known_hosts: Annotated[File, AfterValidator(pasted.known_hosts)] = Field("", json_schema_extra=_LINES)
     """Required for SSH: the server's keys, as ssh-keyscan prints them."""
-    certificate_authority: Annotated[File, AfterValidator(pasted.certificates)] = Field("", json_schema_extra=_LINES)
+    certificate_authority: Authority = ""
     """PEM text, for a server that the system's authorities do not vouch for."""
-    age_key: Annotated[Key, AfterValidator(pasted.age_keys)] | None = Field(None, json_schema_extra=_SECRET, repr=False)
+    age_key: Annotated[Key, AfterValidator(pasted.age_keys)] | None = Field(None, json_schema_extra=SECRET, repr=False)
     """For files encrypted with SOPS: one or more private keys, as age-keygen writes them."""
-    webhook_secret: Line | None = Field(None, json_schema_extra=_SECRET, repr=False)
+    webhook_secret: Line | None = Field(None, json_schema_extra=SECRET, repr=False)
     """What the Git server signs its pushes with. Without it, the webhook refuses everything."""
     clusters: list[DnsLabel] = Field([], max_length=10_000)
     """Those whose bundles may use it. By default, all."""

@@ -75,6 +75,7 @@ INSTALLED_APPS = [
     "controlplane.store",
     "controlplane.repositories",
     "controlplane.engine",
+    "controlplane.notifications",
     "controlplane.administration",
     "controlplane.stack",
     "controlplane.importing",

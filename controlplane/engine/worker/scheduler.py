@@ -17,6 +17,7 @@ from controlplane.engine.watching import polling, upkeep
 from controlplane.engine.worker import batches, lanes, plugins, slow_passes
 from controlplane.history import retention
 from controlplane.monitoring import cluster_probes
+from controlplane.notifications import delivering
 from controlplane.queue import leases, resyncs
 
 GRACE_SECONDS = 2
@@ -37,6 +38,7 @@ def _sweep() -> None:
     _start_passes()
     pollers.renew_leases()
     pollers.start_due()
+    _start(delivering.start_due)
     for cluster_id in cluster_probes.claim_due_probes():
         _start(cluster_probes.probe, cluster_id)
 
@@ -78,7 +80,7 @@ def _run_alone(name: str) -> None:
             _running[name].release()
 
 
-def _start(function: Callable[..., None], *arguments: object) -> None:
+def _start(function: Callable[..., object], *arguments: object) -> None:
     if not batches.stopping.is_set():
         # The threads may have been shut down since that check.
         with suppress(RuntimeError):

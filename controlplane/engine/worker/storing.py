@@ -1,6 +1,7 @@
 """Stores the results of many passes in one transaction, each under the fence of its lease."""
 
 from collections.abc import Sequence
+from itertools import chain
 from uuid import UUID
 
 import structlog
@@ -11,6 +12,7 @@ from controlplane.engine.inventory import items
 from controlplane.engine.models import Event, InventoryItem, Run
 from controlplane.engine.reconcile.results import BACKOFF, Outcome
 from controlplane.engine.worker.completions import Completion
+from controlplane.notifications import observations, outbox
 from controlplane.queue import leases, marking
 from controlplane.queue.leases import Lease
 from controlplane.queue.marking import Trigger
@@ -129,6 +131,7 @@ def _write(batch: Changes, completions: Sequence[Completion], latest: dict[UUID,
     marking.mark_keys_due(items.save([item for completion in completions for item in completion.items]), Trigger.CHILD)
     db.insert(Event, [event for completion in completions for event in completion.events], _FOLD)
     db.insert(Run, [completion.run for completion in completions if completion.run])
+    outbox.add(chain.from_iterable(observations.of_result(one.resource, one.status, one.run) for one in completions))
     leases.finish([completion.ending for completion in completions])
     for completion in completions:
         if completion.result.outcome == Outcome.DELETED and not latest[completion.resource.pk].finalizers:

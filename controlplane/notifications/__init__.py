@@ -1,0 +1,1 @@
+"""Telling people: an outbox, the folding of what it holds into messages, and their delivery."""

@@ -1,0 +1,118 @@
+"""Turns the observations of one subject into one message for each change of state. It uses no database."""
+
+from controlplane.notifications.messages import FAILURES, SUCCESSES, Event, Message, Stored
+from controlplane.notifications.observations import Observation, Topic
+
+# Most errors that are retried pass within seconds, and a cluster's outage takes that long to be known.
+FAILING_SECONDS = 20
+# A subject that fails again this soon after it recovered is flapping, until it has been well for as long.
+STEADY_SECONDS = 300
+_ROLLOUTS = (Event.ROLLOUT_HALTED, Event.ROLLOUT_UNDONE)
+
+
+class Told(Stored):
+    """What receivers know of one subject and topic, and what is being held back from them."""
+
+    # The generation and commit of the failure that they know of.
+    failure: tuple[int | None, str | None] | None = None
+    deployed: int | None = None
+    # When the last recovery or drift was told.
+    at: float = 0
+    is_flapping: bool = False
+    folded: int = 0
+    # Of a commit whose status says that it is under way.
+    pending: Message | None = None
+    held: Message | None = None
+    held_until: float | None = None
+
+    @classmethod
+    def before(cls, first: Observation) -> "Told":
+        is_deployed = first.earlier not in (Event.PROGRESSING, *FAILURES)
+        failure = (first.earlier_generation, None) if first.earlier in FAILURES else None
+        return cls(failure=failure, deployed=first.earlier_generation if is_deployed else None)
+
+    def take(self, observation: Observation, now: float) -> list[Message]:
+        message = observation.message
+        if observation.topic == Topic.APPROVAL:
+            return [message]
+        if observation.topic == Topic.DRIFT:
+            self.folded += bool(self.held)
+            return self._hold(message, self.at + STEADY_SECONDS, now)
+        was_held, deadline = self.held, self.held_until
+        self.held = self.held_until = None
+        if was_held and was_held.event in SUCCESSES:
+            self.folded += 1
+        if observation.is_neutral:
+            return []
+        if message.event == Event.PROGRESSING:
+            return self._begin(message)
+        if message.event in SUCCESSES:
+            is_new = message.generation != self.deployed
+            wait = STEADY_SECONDS if self.is_flapping and not is_new else 0
+            return self._hold(message, now + wait, now) if is_new or self.failure else []
+        if self._is_known(message):
+            return []
+        if message.event != Event.FAILING:
+            return self._hold(message, now, now)
+        is_running = deadline and was_held and was_held.event == Event.FAILING
+        return self._hold(message, deadline if deadline and is_running else now + FAILING_SECONDS, now)
+
+    def release(self, now: float) -> list[Message]:
+        """What was held, if its time has come."""
+        if not self.held or (self.held_until or 0) > now:
+            return []
+        message = self.held.model_copy(update={"folded": self.folded})
+        self.held, self.held_until, self.folded = None, None, 0
+        if message.event == Event.DRIFT:
+            self.at = now
+            return [message]
+        return [*self._settle_pending(message), (self._fail if message.event in FAILURES else self._pass)(message, now)]
+
+    def _hold(self, message: Message, until: float, now: float) -> list[Message]:
+        self.held, self.held_until = message, until
+        return self.release(now)
+
+    def _is_known(self, message: Message) -> bool:
+        """A rollout halts anew only after someone has retried it."""
+        if self.failure is None or message.event in _ROLLOUTS:
+            return False
+        generation, commit = self.failure
+        is_unrendered = bool(message.commit) and message.commit not in (commit, message.version)
+        return generation == message.generation and not is_unrendered
+
+    def _begin(self, message: Message) -> list[Message]:
+        known = (self.deployed, self.failure and self.failure[0], self.pending and self.pending.generation)
+        if not message.commit or message.generation in known:
+            return []
+        earlier, self.pending = self._settle_pending(message), message
+        return [*earlier, message.model_copy(update={"is_for_commit_only": True})]
+
+    def _settle_pending(self, message: Message) -> list[Message]:
+        """No commit is left pending. One whose objects a later commit did not change shares that one's fate."""
+        pending = self.pending
+        if pending and pending.generation == message.generation and message.commit != message.version:
+            # The later commit did not render, and the pending one goes on.
+            return []
+        self.pending = None
+        if pending is None or pending.commit == message.commit:
+            return []
+        verdict = message if pending.generation == message.generation else pending
+        event = message.event if verdict is message else Event.SUPERSEDED
+        why = message.why if verdict is message else ""
+        changes = {"event": event, "why": why, "commit": pending.commit, "is_for_commit_only": True}
+        return [verdict.model_copy(update=changes)]
+
+    def _fail(self, message: Message, now: float) -> Message:
+        is_relapse = message.generation == self.deployed and now - self.at < STEADY_SECONDS
+        self.failure, self.is_flapping = (message.generation, message.commit), is_relapse
+        message.is_flapping = is_relapse
+        message.also = [Event.STALLED] if message.event in _ROLLOUTS else []
+        return message
+
+    def _pass(self, message: Message, now: float) -> Message:
+        if self.failure and message.event == Event.DEPLOYED:
+            message.event = Event.RECOVERED
+            message.also = [Event.DEPLOYED] if message.generation != self.deployed else []
+        self.at = now if self.failure and not self.is_flapping else 0
+        self.failure, self.is_flapping, self.deployed = None, False, message.generation
+        return message
