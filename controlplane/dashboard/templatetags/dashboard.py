@@ -18,7 +18,7 @@ register = template.Library()
 SHORT_DIFF_FIELDS, SHORT_DIFF_CHARACTERS = 5, 1500
 
 _TONES = {
-    "good": "Ready Current Reachable Done True create Deleted Succeeded Passed",
+    "good": "Ready Current Reachable Done True create Deleted Succeeded Passed Delivered",
     "busy": "Reconciling InProgress Waiting Running change adopt Progressing Soaking",
     "held": "Paused Terminating Blocked Warning replace Drift hook AwaitingApproval Unavailable Leaving",
     "bad": "Failing Failed Stalled NotFound Unreachable Unauthorized delete conflict error Halted Undone Refused",
