@@ -124,7 +124,11 @@ class _Reader:
             self._events_left -= 1
             self._learn_secrets(pod)
             events = self._warnings(pod)
-            if self._may_edit and self._logs_left and (failing := next(filter(_has_failed, containers), None)):
+            if (
+                self._may_edit
+                and self._logs_left
+                and (failing := next(filter(partial(_has_failed, pod), containers), None))
+            ):
                 self._logs_left -= 1
                 logs = self._optional("The log", lambda: [self._log(pod, failing)], [])
         cause = causes.cause_of(pod, lambda: events) if is_unready(pod) else None
@@ -162,13 +166,13 @@ class _Reader:
 
     def _log(self, pod: Object, container: Object) -> Object:
         # While it waits to be restarted, the kubelet answers with its last run anyway.
-        is_previous = dig(container, "state", "running") is not None and causes.failed_run(container) is not None
+        is_previous = dig(container, "state", "running") is not None and causes.failed_run(pod, container) is not None
         text = self._client.log(ObjectRef.of(pod), container["name"], LOG_LINES, LOG_BYTES, is_previous)
         masked = self._redactor.hide(storable(_COLOURS.sub("", text)))
         return {"container": container["name"], "is_previous": is_previous, "text": masked}
 
 
-def _has_failed(container: Object) -> bool:
+def _has_failed(pod: Object, container: Object) -> bool:
     """One that has never started has no log."""
     is_running = dig(container, "state", "running") is not None
-    return causes.failed_run(container) is not None or (is_running and not container.get("ready"))
+    return causes.failed_run(pod, container) is not None or (is_running and not container.get("ready"))

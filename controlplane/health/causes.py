@@ -61,9 +61,14 @@ def containers_of(pod: Object) -> Iterator[tuple[str, Object]]:
             yield f"the {word} {container.get('name')}", container
 
 
-def failed_run(container: Object) -> Object | None:
+def failed_run(pod: Object, container: Object) -> Object | None:
     """How it last ended, unless that was a success or it has recovered."""
-    if container.get("ready"):
+    started = dig(container, "state", "running", "startedAt")
+    changes = (
+        one.get("lastTransitionTime") for one in dig(pod, "status", "conditions") or [] if one["type"] == "Ready"
+    )
+    was_ready_since = started and (next(changes, None) or "") > started
+    if container.get("ready") or was_ready_since:
         return None
     ending: Object | None = dig(container, "state", "terminated")
     before: Object | None = dig(container, "lastState", "terminated")
@@ -100,7 +105,7 @@ def _of_container(pod: Object, name: str, container: Object, events: Events) -> 
         return _cause(headline, _found(_PULL_ANSWER, message).lower())
     if reason == "CreateContainerConfigError":
         return _in_their_words(f"{name} cannot be created ({reason})", message)
-    if ending := failed_run(container):
+    if ending := failed_run(pod, container):
         if ending.get("reason") == "OOMKilled":
             return _cause(f"{name} ran out of memory (OOMKilled, exit code {ending.get('exitCode')})")
         if ending.get("exitCode") in _STOPPED and (probe := _fatal_probe(events())):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from controlplane.documents.values import Object, dig
-from controlplane.health.causes import cause_of, refusal
+from controlplane.health.causes import cause_of, failed_run, refusal
 from controlplane.health.states import CURRENT, Judgement
 
 _POD_FAILURES = {"CrashLoopBackOff"}
@@ -115,7 +115,9 @@ def _pod(live: Object) -> Judgement:
         *(dig(live, "status", "containerStatuses") or []),
     ]
     waiting = [dig(container, "state", "waiting", "reason") for container in containers]
-    failed = phase == "Failed" or bool(_POD_FAILURES.intersection(waiting))
+    # Also while it runs between two crashes.
+    is_looping = any(one.get("restartCount", 0) > 1 and failed_run(live, one) for one in containers)
+    failed = phase == "Failed" or is_looping or bool(_POD_FAILURES.intersection(waiting))
     cause = cause_of(live)
     return "Failed" if failed else "InProgress", cause.text if cause else f"the pod is {phase}"
 
