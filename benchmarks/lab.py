@@ -19,7 +19,7 @@ import requests
 import urllib3
 
 from controlplane.clusters.client import ClusterClient
-from controlplane.clusters.transport import tls_context
+from controlplane.clusters.tls import tls_context
 from controlplane.documents.values import Object
 from controlplane.stack.home import free_port
 from controlplane.stack.launcher import Stack

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from controlplane.clusters.bearer import is_token
 from controlplane.clusters.endpoint import Credentials, Endpoint
-from controlplane.clusters.transport import LOOPBACK_HOSTS, tls_context
+from controlplane.clusters.tls import LOOPBACK_HOSTS, tls_context
 from controlplane.documents.reading import read_object
 from controlplane.documents.values import Object, dig
 

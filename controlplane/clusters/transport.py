@@ -2,8 +2,6 @@
 
 import copy
 import re
-import ssl
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
@@ -19,9 +17,9 @@ from controlplane.clusters.bearer import bearer_for
 from controlplane.clusters.endpoint import Endpoint
 from controlplane.clusters.errors import ApiError, Unreachable
 from controlplane.clusters.throttling import Throttle
+from controlplane.clusters.tls import LOOPBACK_HOSTS, tls_context
 from controlplane.documents.values import Object, dig, storable
 
-LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 CONNECT_SECONDS = 5
 READ_SECONDS = 15
 # The server gives up on a slow admission webhook within 34 s, and its answer then blames that object alone.
@@ -30,23 +28,6 @@ WRITE_SECONDS = 36
 _ANONYMOUS = re.compile(r'User "system:(anonymous|unauthenticated)" cannot ')
 # A code, an agent, a quoted text and perhaps a quoted date (RFC 7234).
 _WARNING = re.compile(r'(\d{3}) \S+ "((?:[^"\\]|\\.)*)"(?: "[^"]*")?')
-
-
-def tls_context(endpoint: Endpoint) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    # As with kubectl, the given CA need not be a root.
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    if endpoint.certificate_authority:
-        context.load_verify_locations(cadata=endpoint.certificate_authority)
-    else:
-        context.load_default_certs()
-    if endpoint.credentials.client_certificate:
-        # OpenSSL reads keys from files only. This one is private and gone as soon as it is read.
-        with tempfile.NamedTemporaryFile("w") as pem:
-            pem.write(f"{endpoint.credentials.client_certificate}\n{endpoint.credentials.client_key}")
-            pem.flush()
-            context.load_cert_chain(pem.name, password="")
-    return context
 
 
 def error_from_status(code: int, status: Any) -> ApiError:

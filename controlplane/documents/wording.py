@@ -1,4 +1,4 @@
-"""Keeps a message about many things short."""
+"""Keeps a message about many things short, and harmless to a terminal."""
 
 from collections.abc import Sequence
 
@@ -15,3 +15,8 @@ def enumeration(names: Sequence[str]) -> str:
     """Such as `a, b and c`."""
     *first, last = [*names[:MOST_NAMED], *([f"{len(names) - MOST_NAMED} more"] if len(names) > MOST_NAMED else [])]
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def printable(text: str) -> str:
+    """On one line, with whatever could steer a terminal or reorder the text spelt out, as in `\\x1b`."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

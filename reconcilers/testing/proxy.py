@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from controlplane.clusters.endpoint import Endpoint
-from controlplane.clusters.transport import tls_context
+from controlplane.clusters.tls import tls_context
 
 # The status, headers and body.
 Answer = tuple[int, Mapping[str, str], bytes]

@@ -17,7 +17,7 @@ from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
 from urllib3.util import Url, parse_url
 
 from controlplane.clusters.endpoint import Endpoint
-from controlplane.clusters.transport import tls_context
+from controlplane.clusters.tls import tls_context
 from controlplane.sources.access import Access
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching import credentials, limits
