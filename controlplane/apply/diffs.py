@@ -5,12 +5,13 @@ from typing import Any
 
 from controlplane.apply import labels
 from controlplane.apply.access import Digest
+from controlplane.diffing import lines
 from controlplane.documents.redaction import MASK, Redactor
 from controlplane.documents.values import Object, clone, differences, storable
 from controlplane.kinds.embedded import secrets_within, slots_at
 
 MOST_FIELDS = 200
-LONGEST_VALUE = 2000
+LONGEST_VALUE = 20_000
 _OUR_LABELS = (labels.INSTALLATION_LABEL, labels.OWNER_LABEL)
 
 
@@ -30,9 +31,19 @@ def between(before: Object, after: Object, secret: Sequence[str], redactor: Reda
         field = change["field"]
         if not any(label in field for label in _OUR_LABELS):
             is_hidden = any(field == top or field.startswith((f"{top}.", f"{top}[")) for top in hidden)
-            values = {end: _shown(redactor, change[end], is_hidden) for end in ("from", "to")}
-            shown.append({"field": field, **values})
-    return shown[:MOST_FIELDS]
+            shown.append((field, change["from"], change["to"], is_hidden))
+    rest = [{"field": f"… and {len(shown) - MOST_FIELDS} more fields", "from": None, "to": None}]
+    return [
+        _difference(field, _shown(redactor, old, is_hidden), _shown(redactor, new, is_hidden))
+        for field, old, new, is_hidden in shown[:MOST_FIELDS]
+    ] + (rest if len(shown) > MOST_FIELDS else [])
+
+
+def _difference(field: str, old: Any, new: Any) -> Object:
+    if isinstance(old, str) and isinstance(new, str):
+        old, new = lines.abridged(old, new)
+    old, new = (lines.clipped(one, LONGEST_VALUE) if isinstance(one, str) else one for one in (old, new))
+    return {"field": field, "from": old, "to": new}
 
 
 def _veiled(manifest: Object, redactor: Redactor, digest: Digest) -> Object:
@@ -55,4 +66,4 @@ def _shown(redactor: Redactor, value: Any, is_hidden: bool) -> Any:
         return {key: _shown(redactor, item, False) for key, item in value.items()}
     if isinstance(value, list):
         return [_shown(redactor, item, False) for item in value]
-    return storable(redactor.hide_whole(value))[:LONGEST_VALUE] if isinstance(value, str) else value
+    return storable(redactor.hide_whole(value)) if isinstance(value, str) else value

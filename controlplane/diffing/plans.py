@@ -1,0 +1,142 @@
+"""A plan's entries as one list of changes, deletions first, under one verdict."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from controlplane.documents.values import Object
+from controlplane.documents.wording import listing
+
+UNCHECKED = "unchecked"
+FAULTS = ("conflict", "error")
+# In the order of a plan. `save` is a resource whose edit changes nothing in a cluster.
+_COUNTED_AS = {
+    "delete": "to delete",
+    "replace": "to replace",
+    "conflict": "in conflict",
+    "error": "failing",
+    "keep": "to keep and release",
+    "adopt": "to adopt",
+    "change": "to change",
+    "create": "to create",
+    "save": "to save",
+    UNCHECKED: "unchecked",
+    "orphan": "orphaned",
+}
+_ORDER = {action: index for index, action in enumerate(_COUNTED_AS)}
+# The message of any other says no more than its action does.
+_EXPLAINED = (*FAULTS, "replace", "keep", "orphan")
+
+
+class Verdict(StrEnum):
+    UNCHANGED = "unchanged"
+    CHANGES = "changes"
+    # Nothing is known to change, but not all could be compared.
+    UNCHECKED = "unchecked"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Row:
+    action: str
+    subject: str
+    # The resource that holds it, unless it is one of the plan's own.
+    owner: str = ""
+    # Of a Fleet's members that are alike.
+    clusters: Sequence[str] = ()
+    message: str = ""
+    unchecked: str = ""
+    diff: Sequence[Object] = ()
+
+
+@dataclass(frozen=True)
+class Summary:
+    rows: list[Row]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, entries: Sequence[Object]) -> "Summary":
+        notes: list[str] = []
+        rows = [row for entry in entries for row in _of_entry(entry, notes)]
+        return cls(sorted(rows, key=lambda row: _ORDER[row.action]), list(dict.fromkeys(notes)))
+
+    @property
+    def counts(self) -> Counter[str]:
+        counts = Counter[str]()
+        for row in self.rows:
+            counts[row.action] += len(row.clusters) or 1
+        return counts
+
+    @property
+    def verdict(self) -> Verdict:
+        actions = {row.action for row in self.rows} - {"orphan"}
+        if not actions.isdisjoint(FAULTS):
+            return Verdict.ERROR
+        if actions - {UNCHECKED}:
+            return Verdict.CHANGES
+        return Verdict.UNCHECKED if actions else Verdict.UNCHANGED
+
+    @property
+    def sentence(self) -> str:
+        counted = ", ".join(f"{count} {_COUNTED_AS[action]}" for action, count in self.counts.items())
+        lead = {
+            Verdict.UNCHANGED: "No changes",
+            Verdict.CHANGES: "Changes",
+            Verdict.UNCHECKED: "No known changes",
+            Verdict.ERROR: "This would fail",
+        }[self.verdict]
+        return f"{lead}: {counted}." if counted else f"{lead}."
+
+    def to_document(self) -> Object:
+        return {"verdict": self.verdict.value, "summary": self.sentence, "counts": dict(self.counts)}
+
+
+def name_of(thing: Object) -> str:
+    return f"{thing['kind']} {'/'.join(filter(None, [thing.get('namespace'), thing['name']]))}"
+
+
+def _of_entry(entry: Object, notes: list[str]) -> list[Row]:
+    name = name_of(entry)
+    rows = list(_within(entry, name, notes))
+    if entry["result"] == "deleted":
+        return [Row("delete", name), *rows]
+    return rows if rows or entry["result"] == "unchanged" else [Row("save", name)]
+
+
+def _within(plan: Object, name: str, notes: list[str]) -> Iterator[Row]:
+    """`plan` is an entry, a group of a Fleet's members, or a resource of a GitSync."""
+    notes += (f"{name}: {note}" for note in plan["notes"])
+    if stages := plan.get("stages"):
+        notes.append(f"{name}: It goes in stages: {', '.join(stage['name'] for stage in stages)}.")
+    if plan["error"]:
+        yield Row("conflict" if plan.get("action") == "conflict" else "error", name, message=plan["error"])
+    if plan.get(UNCHECKED):
+        yield Row(UNCHECKED, name, unchecked=plan[UNCHECKED])
+    if "groups" in plan:
+        for group in plan["groups"]:
+            own: list[str] = []
+            rows = _of_resource(group, name_of(group["member"]), name, own)
+            yield from (replace(row, owner=name, clusters=group["clusters"]) for row in rows)
+            notes += (f"In {listing(group['clusters'])}, {note}" for note in own)
+        return
+    for change in plan["changes"]:
+        if "plan" in change:
+            yield from _of_resource(change["plan"], name_of(change), name, notes)
+        else:
+            yield Row(
+                change["action"],
+                name_of(change),
+                name,
+                message=change["message"] if change["action"] in _EXPLAINED or "drift" in change else "",
+                unchecked=change.get(UNCHECKED, ""),
+                diff=change.get("diff", ()),
+            )
+
+
+def _of_resource(plan: Object, name: str, owner: str, notes: list[str]) -> list[Row]:
+    """Its own row is left out where those of its objects say it all."""
+    rows = list(_within(plan, name, notes))
+    if plan["action"] in FAULTS or (plan["action"] == "change" and rows and not plan.get("diff")):
+        return rows
+    return [Row(plan["action"], name, owner, diff=plan.get("diff", ())), *rows]
