@@ -52,6 +52,7 @@ GENERAL: dict[str, type[View]] = {
     "clusters/<cluster>/plan": manifests.Plan,
     "fleet/apply": manifests.Apply,
     "fleet/plan": manifests.Plan,
+    "progress": manifests.Progress,
     "repositories": repositories.Repositories,
     "repositories/<repository>": repositories.OneRepository,
     "repositories/<repository>/check": repositories.Check,

@@ -16,7 +16,7 @@ def shown_name(name: str) -> str:
 
 
 def read_files(names: Iterable[str], counts: Callable[[str], object] = bool) -> tuple[list[Document], list[str]]:
-    """The documents, and a sentence for each file that cannot be read. `counts` picks a folder's files by their text."""
+    """The documents, and a sentence for each file that cannot be read. `counts` picks among a folder's texts."""
     documents, problems = [], []
     for name, is_from_folder in _files(names):
         shown = shown_name(name)

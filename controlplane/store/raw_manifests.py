@@ -33,9 +33,17 @@ def resource_in(documents: Sequence[Document], kind: Kind[Any, Any], namespace: 
     return None
 
 
-def set_objects(batch: Changes, target: Target, documents: Sequence[Document]) -> Saved:
-    """Creates the resource if need be, and otherwise changes nothing else in it, unless the file is the resource."""
-    kind, patch = target.provider.parent, {"spec": {"objects": [document.content for document in documents]}}
+def set_objects(batch: Changes, target: Target, documents: Sequence[Document], namespace: str = "") -> Saved:
+    """Creates the resource if need be, and otherwise changes nothing else in it, unless the file is the resource.
+
+    `namespace` is for the objects of a cluster-wide resource that name none.
+    """
+    kind = target.provider.parent
+    patch: Object = {"spec": {"objects": [document.content for document in documents]}}
+    if namespace and not kind.namespaced:
+        patch["spec"]["namespace"] = namespace
+    elif namespace not in ("", target.namespace):
+        raise BadRequest(f"A {kind.name}'s objects lie in its own namespace, {target.namespace}.")
     if not kind.takes_manifests:
         raise NotFound(f"A {kind.name} takes no raw manifests.")
     if resource := resource_in(documents, kind, target.namespace, target.name):

@@ -22,7 +22,8 @@ from controlplane.engine.reconcile.change_sets import subject_of
 from controlplane.engine.reconcile.foresight import Foresight
 from controlplane.engine.reconcile.results import Result
 from controlplane.engine.reconcile.subjects import Subject, open_subject
-from controlplane.engine.sources.previews import Previews, at_ref
+from controlplane.engine.sources.previews import Previews
+from controlplane.engine.sources.refs import at_ref
 from controlplane.engine.sources.starting import FetcherFor
 from controlplane.engine.writers import DryRunWriter
 from controlplane.kinds.context import Parent

@@ -5,14 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from controlplane.db import release_connection
-from controlplane.documents.values import Object, dig
 from controlplane.engine.sources import room, saving
 from controlplane.engine.sources.looks import Look, Rendering
 from controlplane.engine.sources.pins import PinLook
 from controlplane.engine.sources.starting import AnyLook, FetcherFor, fetchers_among, look_at
 from controlplane.repositories.models import Repository
 from controlplane.sources.errors import SourceError
-from controlplane.store.errors import BadRequest
 from controlplane.store.models import Resource
 from controlplane.store.origins import Origin
 from controlplane.store.targets import Target
@@ -24,16 +22,6 @@ _Key = tuple[str, ...]
 
 def _key(resource: Resource) -> _Key:
     return resource.cluster.name, *Target.of(resource).key, resource.origin["wanted"] if resource.origin else ""
-
-
-def at_ref(resource: Resource, ref: str) -> Object:
-    """The merge patch that gives its source, or that of its template, another ref or chart version."""
-    is_pinning = "pins" in (resource.origin or {})
-    source = dig(resource.spec, *(("template", "spec") if is_pinning else ()), "source")
-    if not (resource.origin and source):
-        raise BadRequest(f"{resource} has no source, so there is no ref to plan.")
-    patch: Object = {"spec": {"source": {"git": {"ref": ref}} if "git" in source else {"chart": {"version": ref}}}}
-    return {"spec": {"template": patch}} if is_pinning else patch
 
 
 def _saved(batch: Changes, resource: Resource, look: AnyLook, found: Rendering | Origin) -> Saved:
