@@ -5,7 +5,8 @@ The client library's own loader is never used, because loading a kubeconfig can 
 
 import base64
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -30,6 +31,24 @@ def read_kubeconfig(path: Path, context: str | None = None) -> tuple[str, Endpoi
         return _reduce(path.read_bytes(), context, path.absolute().parent)
     except (OSError, ValueError) as error:
         raise KubeconfigError(f"Cannot use the kubeconfig {path}: {error}") from None
+
+
+def read_among(paths: Sequence[Path], context: str | None) -> tuple[str, str, Endpoint]:
+    """A context's name, namespace and endpoint, from the first file that has it, as in `$KUBECONFIG`."""
+    configs = {}
+    for path in [path for path in paths if path.exists()] or paths:
+        try:
+            configs[path] = read_object(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise KubeconfigError(f"Cannot use the kubeconfig {path}: {error}") from None
+    context = context or next(filter(None, (config.get("current-context") for config in configs.values())), None)
+    found = []
+    for path, config in configs.items():
+        with suppress(ValueError):
+            found.append((path, str(_entry(config, "context", context).get("namespace") or "")))
+    path, namespace = found[0] if found else (next(iter(configs)), "")
+    name, endpoint = read_kubeconfig(path, context)
+    return name, namespace, endpoint
 
 
 def read_upload(text: str, context: str | None) -> Endpoint:
