@@ -11,6 +11,7 @@ from api import (
     repositories,
     resources,
     rollouts,
+    users,
     webhooks,
 )
 from api.base import View
@@ -62,6 +63,11 @@ GENERAL: dict[str, type[View]] = {
     "notifiers/<notifier>/test": notifiers.Test,
     "notifiers/<notifier>/deliveries": notifiers.Deliveries,
     "history": history.Everything,
+    "users": users.Users,
+    "users/<name>/unlock": users.Unlock,
+    "users/<path:name>": users.OneUser,
+    "groups": users.Groups,
+    "groups/<path:name>": users.OneGroup,
     "grants": accounts.Grants,
     "grants/<int:id>": accounts.OneGrant,
     "tokens": accounts.Tokens,

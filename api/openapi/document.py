@@ -17,6 +17,7 @@ _METHODS = ("get", "post", "put", "patch", "delete")
 _TEXT, _FLAG, _NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": "integer", "minimum": 0}
 _PARAMETERS: dict[str, tuple[Object, str]] = {
     "allowWatchBookmarks": (_FLAG, "Send BOOKMARK events."),
+    "author": (_TEXT, "Only revisions by this author."),
     "confirm": (_TEXT, "The cluster's name again, to point it elsewhere or remove it while it has resources."),
     "continue": (_TEXT, "The token that the previous page gave."),
     "dryRun": (_TEXT | {"enum": ["All"]}, "Check and answer, but store nothing."),
@@ -31,8 +32,11 @@ _PARAMETERS: dict[str, tuple[Object, str]] = {
     "message": (_TEXT, "Why, for the history."),
     "resourceVersion": (_TEXT, "Watch from this version. One that is too old gives 410."),
     "sendInitialEvents": (_FLAG, "Start the watch with what exists, then a bookmark."),
+    "since": (_TEXT, "Only from this time on: 2030-01-31T18:00:00Z, a date, or an age such as 36h."),
     "state": (_TEXT, "Only those in one of these states, such as Stalled,Failing."),
     "timeoutSeconds": (_NUMBER, "End the watch after this long; at most 1800."),
+    "token": (_TEXT, "Only revisions that were made with a token of this name."),
+    "until": (_TEXT, "Only up to this time, which is written like since."),
     "url": (_TEXT, "A repository below the prefix. By default the prefix itself."),
     "watch": (_FLAG, "Stream changes as lines of JSON."),
 }
@@ -105,7 +109,7 @@ def _operation(view: type[View], method: str, provider: AnyProvider | None) -> O
 def _path(
     route: str, view: type[View], provider: AnyProvider | None, methods: Sequence[str] = _METHODS
 ) -> tuple[str, Object]:
-    path = re.sub(r"<(?:int:)?(\w+)>", r"{\1}", route)
+    path = re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", route)
     operations = {method: _operation(view, method, provider) for method in methods if hasattr(view, method)}
     return path, {"parameters": [_parameter(name, "path") for name in re.findall(r"{(\w+)}", path)], **operations}
 

@@ -12,8 +12,8 @@ from controlplane.store.errors import Invalid
 
 
 class ScopeSpec(Model):
-    role: Literal["view", "edit", "admin"]
-    """view reads; edit also saves, plans, pauses and deletes; admin also abandons, and grants within its scope."""
+    role: Literal["view", "plan", "edit", "admin"]
+    """view reads; plan also plans; edit also saves, pauses and deletes; admin also abandons and grants."""
     cluster: DnsLabel | None = None
     """Only in this cluster; by default in all."""
     namespace: DnsLabel | None = None

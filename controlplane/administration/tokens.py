@@ -12,14 +12,16 @@ from django.utils import timezone
 from pydantic import Field
 
 from controlplane.accounts import users
-from controlplane.accounts.access import EVERYWHERE, Scope
+from controlplane.accounts.access import EVERYWHERE, Access, Scope
 from controlplane.accounts.models import Token
 from controlplane.administration import audit, scopes
 from controlplane.clusters.endpoint import Credentials, Endpoint
+from controlplane.clusters.kubeconfig import kubeconfig_for
 from controlplane.clusters.models import FLEET
 from controlplane.documents.values import Object, timestamp
+from controlplane.documents.writing import to_yaml
 from controlplane.kinds.signals import FieldError
-from controlplane.store.errors import Forbidden, Invalid, NotFound
+from controlplane.store.errors import BadRequest, Forbidden, Invalid, NotFound
 from controlplane.store.models import Operation
 from controlplane.store.revisions import Author
 
@@ -31,7 +33,7 @@ class TokenSpec(scopes.ScopeSpec):
     """The service account that it is for; by default it is your own."""
     days: int = Field(90, ge=1, le=366)
     """How long it lasts."""
-    role: Literal["view", "edit", "admin"] = "admin"
+    role: Literal["view", "plan", "edit", "admin"] = "admin"
     """The most that it may do. It can never do more than its user."""
 
 
@@ -103,7 +105,28 @@ def _end(author: Author, token: Token) -> Object:
     return ended
 
 
-def our_endpoint(cluster: str, secret: str) -> Endpoint:
+def issue_kubeconfig(author: Author, user: User, spec: TokenSpec) -> str:
+    """With a new token, and a context for each place where it has rights."""
+    if not settings.URL.startswith("https://"):
+        raise BadRequest("kubectl sends a token only over HTTPS. The operator must set CONTROLPLANE_URL to such a URL.")
+    with transaction.atomic():
+        token, secret = issue(author, user, spec)
+        access = Access.of(token.user, token)
+        places = {f"controlplane-{cluster}": cluster.name for cluster in access.clusters()}
+        if access.place(FLEET):
+            # A cluster that is called fleet keeps its context.
+            places["controlplane.fleet" if "controlplane-fleet" in places else "controlplane-fleet"] = FLEET
+        if not places:
+            raise Forbidden(f"{token.user} has no grant that this token could use, so there is no context to give.")
+    config = kubeconfig_for({name: _our_endpoint(place, secret) for name, place in places.items()})
+    for entry in config["contexts"]:
+        namespaces = {scope.namespace for scope in access.scopes if scope.cluster in ("", places[entry["name"]])}
+        if "" not in namespaces:
+            entry["context"]["namespace"] = min(namespaces)
+    return to_yaml(config)
+
+
+def _our_endpoint(cluster: str, secret: str) -> Endpoint:
     """How kubectl reaches one cluster's resources through us."""
     authority = Path(settings.CA_FILE).read_text() if settings.CA_FILE else ""
     path = "fleet" if cluster == FLEET else f"clusters/{cluster}"

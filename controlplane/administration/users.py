@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.contrib.auth.models import Group, User
-from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from controlplane.accounts import lockouts, users
-from controlplane.administration import audit, tokens
+from controlplane.administration import audit, grants, tokens
 from controlplane.db import query
-from controlplane.store.errors import BadRequest, Conflict
+from controlplane.documents.values import Object
+from controlplane.store.errors import Conflict
 from controlplane.store.models import Operation
 from controlplane.store.revisions import Author
 
@@ -37,29 +37,37 @@ def changing() -> Iterator[None]:
             )
 
 
-def record(author: Author, operation: Operation, holder: User | Group, message: str = "") -> None:
-    spec = {}
+def document(holder: User | Group) -> Object:
+    spec: Object = {}
     if isinstance(holder, User):
         groups = sorted(group.name for group in holder.groups.all())
         spec = {"active": holder.is_active, "superuser": holder.is_superuser, "groups": groups}
-    document = {"kind": type(holder).__name__, "metadata": {"name": str(holder)}, "spec": spec}
-    audit.record(author, operation, holder.pk, document, message)
+        spec |= {"email": holder.email} if holder.email else {}
+    kind = "User" if isinstance(holder, User) else "Group"
+    return {"apiVersion": audit.API_VERSION, "kind": kind, "metadata": {"name": str(holder)}, "spec": spec}
 
 
-def create_service_account(author: Author, name: str) -> None:
-    account = User(username=name)
-    account.set_unusable_password()
-    try:
-        account.full_clean()
-    except ValidationError as invalid:
-        raise BadRequest(" ".join(invalid.messages)) from None
-    account.save()
-    record(author, Operation.CREATE, account)
+def record(author: Author, operation: Operation, holder: User | Group, message: str = "") -> None:
+    audit.record(author, operation, holder.pk, document(holder), message)
 
 
-def end_access(author: Author, user: User) -> None:
-    users.end_sessions(user)
-    tokens.revoke_all(author, user.tokens.all())
+def finish_edit(author: Author, operation: Operation, holder: User | Group, ends_access: bool = False) -> None:
+    """Reactivation ends access too, so that nothing from before comes back however the user was deactivated."""
+    record(author, operation, holder)
+    if isinstance(holder, User):
+        holder.mapped_memberships.exclude(group__in=holder.groups.all()).delete()
+        if ends_access:
+            users.end_sessions(holder)
+            tokens.revoke_all(author, holder.tokens.all())
+
+
+def delete(author: Author, holder: User | Group) -> None:
+    for grant in holder.grants.all():
+        grants.withdraw(author, grant.pk)
+    if isinstance(holder, User):
+        tokens.revoke_all(author, holder.tokens.all())
+    record(author, Operation.DELETE, holder)
+    holder.delete()
 
 
 def finish_password_reset(author: Author, user: User) -> None:

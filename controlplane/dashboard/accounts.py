@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -12,15 +11,12 @@ from controlplane.accounts import users
 from controlplane.accounts.models import Role
 from controlplane.administration import grants, tokens
 from controlplane.administration.scopes import ScopeSpec
-from controlplane.clusters.kubeconfig import kubeconfig_for
-from controlplane.clusters.models import FLEET
 from controlplane.dashboard.pages import access_of, author_of, page, user_of
 from controlplane.dashboard.schema_form import SchemaForm
-from controlplane.documents.writing import to_yaml
 from controlplane.kinds.json_schema import schema_of
 from controlplane.kinds.registry import installed
 from controlplane.kinds.schema import Model
-from controlplane.store.errors import BadRequest, Forbidden, Invalid, Refusal
+from controlplane.store.errors import Forbidden, Invalid, Refusal
 from controlplane.store.validation import parsed
 
 ModelT = TypeVar("ModelT", bound=Model)
@@ -83,14 +79,7 @@ def manage_tokens(request: HttpRequest) -> HttpResponse:
 def download_kubeconfig(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
         return redirect("admin:tokens")
-    if not settings.URL.startswith("https://"):
-        raise BadRequest("kubectl sends a token only over HTTPS. The operator must set CONTROLPLANE_URL to such a URL.")
-    _, secret = tokens.issue(author_of(request), user_of(request), tokens.TokenSpec(name="kubeconfig", days=30))
-    access = access_of(request)
-    contexts = {f"controlplane-{cluster}": tokens.our_endpoint(cluster.name, secret) for cluster in access.clusters()}
-    if access.place(FLEET):
-        # A cluster that is called fleet keeps its context.
-        name = "controlplane.fleet" if "controlplane-fleet" in contexts else "controlplane-fleet"
-        contexts[name] = tokens.our_endpoint(FLEET, secret)
+    spec = tokens.TokenSpec(name="kubeconfig", days=30)
+    kubeconfig = tokens.issue_kubeconfig(author_of(request), user_of(request), spec)
     attachment = {"Content-Disposition": 'attachment; filename="controlplane.kubeconfig"'}
-    return HttpResponse(to_yaml(kubeconfig_for(contexts)), content_type="application/yaml", headers=attachment)
+    return HttpResponse(kubeconfig, content_type="application/yaml", headers=attachment)

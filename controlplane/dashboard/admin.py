@@ -18,7 +18,7 @@ from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
 from controlplane.accounts import lockouts
-from controlplane.administration import grants, tokens, users
+from controlplane.administration import users
 from controlplane.dashboard.pages import access_of, author_of
 from controlplane.store.errors import Conflict
 from controlplane.store.models import Operation
@@ -56,15 +56,11 @@ class _Audited(admin.ModelAdmin[Any]):
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
-        users.record(author_of(request), Operation.UPDATE if change else Operation.CREATE, form.instance)
+        operation = Operation.UPDATE if change else Operation.CREATE
+        users.finish_edit(author_of(request), operation, form.instance, ends_access="is_active" in form.changed_data)
 
     def delete_model(self, request: HttpRequest, obj: User | Group) -> None:
-        for grant in obj.grants.all():
-            grants.withdraw(author_of(request), grant.pk)
-        if isinstance(obj, User):
-            tokens.revoke_all(author_of(request), obj.tokens.all())
-        users.record(author_of(request), Operation.DELETE, obj)
-        super().delete_model(request, obj)
+        users.delete(author_of(request), obj)
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
         for holder in queryset:
@@ -92,14 +88,6 @@ class UserAdmin(_Audited, stock.UserAdmin[User]):
     def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
         """An email address may hold characters that the form refuses in a username."""
         return ["username"] if obj and not re.search(User.username_validator.regex, obj.username) else []
-
-    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
-        super().save_related(request, form, formsets, change)
-        user = form.instance
-        user.mapped_memberships.exclude(group__in=user.groups.all()).delete()
-        # On reactivation too, so that nothing from before comes back however the user was deactivated.
-        if "is_active" in form.changed_data:
-            users.end_access(author_of(request), user)
 
     def user_change_password(self, request: HttpRequest, id: str, form_url: str = "") -> HttpResponse:
         before = self.get_object(request, unquote(id))

@@ -11,7 +11,7 @@ from django.contrib.auth.models import Group, User
 from django.core.management import CommandError, call_command
 from django.db import connection
 
-from api import watching
+from api import streams
 from controlplane.administration import audit
 from tests.support.people import api_as, browser_as, person
 
@@ -84,7 +84,7 @@ def answers(call, session):
     "end", [deactivate_and_reactivate, reactivate_one_who_kept_tokens, reset, disable_password, reset_on_the_server]
 )
 def test_sessions_tokens_and_watches_end_for_good(api, browser, bob, monkeypatch, end):
-    monkeypatch.setattr(watching, "IDLE_CHECK_SECONDS", 0)
+    monkeypatch.setattr(streams, "IDLE_CHECK_SECONDS", 0)
     call, session = api_as(bob), browser_as(bob)
     watch = call("GET", "/clusters/sandbox/apis/controlplane.internal/v1/bundles?watch=true&timeoutSeconds=60")
     assert answers(call, session) == (200, 200)
@@ -217,7 +217,8 @@ def test_the_server_makes_a_service_account_with_its_token(api, bob):
     for arguments, why in {
         ("ci", "--new-account"): "already exists",
         ("c i", "--new-account"): "valid username",
-        ("other", "--new-account", "--cluster=none"): "not registered",
+        ("other", "--new-account", "--role=view", "--cluster=none"): "not registered",
+        ("other", "--new-account", "--cluster=sandbox"): "Give --role",
         ("bob",): "no active user",
     }.items():
         with pytest.raises(CommandError, match=why):

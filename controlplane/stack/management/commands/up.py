@@ -1,6 +1,7 @@
 import os
 import shlex
 import signal
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -77,6 +78,14 @@ class Command(BaseCommand):
         self.stdout.flush()
 
 
+def _token_command(stack: Stack) -> str:
+    # A command that brings either of these does not look for a stack.
+    unset = [f"-u{name}" for name in ("DATABASE_URL", "CONTROLPLANE_SECRET_KEY") if name in os.environ]
+    program = ["env", *unset, f"CONTROLPLANE_DIR={stack.home.path}", sys.executable, "-m", "controlplane"]
+    grant = ["--role", "plan", "--cluster", stack.cluster_name]
+    return shlex.join([*program, "create_token", "ci", "--new-account", *grant, "--kubeconfig"])
+
+
 def _welcome(stack: Stack, with_demo: bool) -> str:
     folder = stack.home.path
     password = stack.home.read("password").strip()
@@ -98,6 +107,7 @@ def _welcome(stack: Stack, with_demo: bool) -> str:
     if stack.sandbox:
         rows["kubectl"] = shlex.join([str(folder / "bin/kubectl"), "--kubeconfig", str(folder / "kubeconfig")])
     rows["Contexts"] = f"{'; '.join(contexts)} (in {folder / 'kubeconfig'})"
+    rows["CI token"] = _token_command(stack)
     if with_demo:
         rows["Rollout"] = "the Fleet storefront asks for approval of each change; see the Overview"
     if (repository := demo.repository_in(stack.home)).exists():
