@@ -31,6 +31,7 @@ ModelT = TypeVar("ModelT", bound=Model)
 ALL_CLUSTERS = "-"
 # Kubernetes clients send these along. Unknown fields are refused whatever `fieldValidation` says.
 _IGNORED_PARAMETERS = {"fieldManager", "fieldValidation", "force", "hash", "pretty", "timeout", "timeoutSeconds"}
+_SENT_TWICE = " `kubectl apply` sends a document twice over; with --server-side it sends it once."
 
 
 class View(APIView):
@@ -74,7 +75,7 @@ class View(APIView):
     @cached_property
     def author(self) -> Author:
         channel = "kubectl" if self.request.headers.get("User-Agent", "").startswith("kubectl") else "api"
-        return Author(self.user.username, channel, Access.of(self.user, self.token))
+        return Author(self.user.username, channel, Access.of(self.user, self.token), token=self.token.name)
 
     def parameter(self, name: str, default: str = "") -> str:
         return self.request.query_params.get(name) or default
@@ -98,7 +99,7 @@ class View(APIView):
         except OSError:
             raise BadRequest("The body broke off.") from None
         if len(body) > MAX_BODY_BYTES:
-            raise TooLarge(BODY_TOO_LARGE)
+            raise TooLarge(BODY_TOO_LARGE + (_SENT_TWICE if self.author.channel == "kubectl" else ""))
         if len(body) < int(environ.get("CONTENT_LENGTH") or 0):
             # Half a YAML file is often valid YAML.
             raise BadRequest("The body is shorter than its Content-Length.")

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from api.base import View
 from controlplane.administration import erasure
-from controlplane.history import entries
+from controlplane.history import entries, filters
 from controlplane.store import paging, revisions
 from controlplane.store.errors import BadRequest
 
@@ -19,11 +19,13 @@ _SUBJECT_FILTERS = ("cluster", "group", "kind", "namespace", "name")
 
 
 class _Timeline(View):
-    read_parameters: tuple[str, ...] = ("limit", "continue")
+    read_parameters: tuple[str, ...] = ("limit", "continue", *filters.PARAMETERS)
 
     def page(self, sources: Sequence[str], about: Q) -> Response:
         limit = paging.page_size(self.number("limit"), DEFAULT_PAGE)
-        visible = dict.fromkeys(sources, about & self.author.access.records())
+        visible = filters.narrowed(
+            dict.fromkeys(sources, about & self.author.access.records()), self.request.query_params
+        )
         found, token = entries.timeline(visible, limit, self.parameter("continue"), with_content=True)
         metadata = {"continue": token} if token else {}
         return Response({"metadata": metadata, "items": list(map(entries.entry_document, found))})
@@ -77,7 +79,7 @@ class Erase(View):
 
 
 class Everything(_Timeline):
-    read_parameters = ("limit", "continue", "entry", *_SUBJECT_FILTERS)
+    read_parameters = (*_Timeline.read_parameters, "entry", *_SUBJECT_FILTERS)
 
     def get(self, request: Request) -> Response:
         """Revisions, runs and events of everything that you may view."""

@@ -35,5 +35,6 @@ def record(author: Author, operation: Operation, key: int, document: Object, mes
         diff=diff_between(last.content, content) if last else [],
         author=author.name,
         channel=author.channel,
+        token=author.token,
         message=message,
     )

@@ -16,18 +16,18 @@ from controlplane.dashboard.pages import (
     visible_resources,
 )
 from controlplane.documents.values import Object
-from controlplane.history import entries
+from controlplane.history import entries, filters
 from controlplane.store.errors import NotFound
 from controlplane.store.revisions import diff_between
 
 PAGE = 40
-_SEARCHED = {"revision": ["author", "operation"], "run": ["outcome", "log_id"], "event": ["reason"]}
+_SEARCHED = {"revision": ["author", "token", "operation"], "run": ["outcome", "log_id"], "event": ["reason"]}
 
 
 def timeline(request: HttpRequest, about: Mapping[str, Q]) -> Object:
     chosen, visible = request.GET.get("entry"), access_of(request).records()
     wanted = {name: matches & visible for name, matches in about.items() if chosen in (None, "", name)}
-    found, older = entries.timeline(wanted, PAGE, request.GET.get("older", ""))
+    found, older = entries.timeline(filters.narrowed(wanted, request.GET), PAGE, request.GET.get("older", ""))
     return {"entries": found, "older": older}
 
 

@@ -67,11 +67,13 @@ def _subject(record: Record) -> Object:
 def _revision_fields(revision: Revision) -> Object:
     fields = ("operation", "generation", "author", "channel", "message", "diff", "content")
     erased = {"erased": {"by": revision.erased_by, "time": _time(revision.erased_at)}} if revision.erased_at else {}
+    token = {"token": revision.token} if revision.token else {}
     details = {"details": revision.details} if revision.details else {}
     source = {"source": origin.shown.to_document()} if (origin := Origin.of(revision)) and origin.is_current else {}
     return (
         {"revision": revision.number}
         | {field: getattr(revision, field) for field in fields}
+        | token
         | source
         | details
         | erased

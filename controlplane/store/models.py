@@ -4,7 +4,7 @@ from typing import Any
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex, HashIndex
 from django.db import models
-from django.db.models.functions import Now
+from django.db.models.functions import MD5, Now
 
 from controlplane.clusters.models import Cluster
 from controlplane.db import JsonField
@@ -273,6 +273,8 @@ class Revision(Record):
     details = JsonField(null=True)
     author = models.TextField()
     channel = models.TextField()
+    # The token's name, which outlives it.
+    token = models.TextField(blank=True, db_default="")
     message = models.TextField(blank=True)
     # Once erased, its content is an empty object.
     erased_at = models.DateTimeField(null=True)
@@ -280,7 +282,12 @@ class Revision(Record):
 
     class Meta:
         constraints = [models.UniqueConstraint("resource_uid", "number", name="one_revision_per_number")]
-        indexes = [models.Index(fields=["name", "namespace", "kind"], name="revision_by_name")]
+        indexes = [
+            models.Index(fields=["name", "namespace", "kind"], name="revision_by_name"),
+            # A commit's author may be too long for a B-tree.
+            models.Index(MD5("author"), models.F("time"), models.F("id"), name="revision_by_author"),
+            models.Index(fields=["token", "time", "id"], name="revision_by_token", condition=~models.Q(token="")),
+        ]
 
     def __str__(self) -> str:
         return f"{self.subject}, revision {self.number}"

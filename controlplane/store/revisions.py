@@ -29,6 +29,8 @@ class Author:
     through: UUID | None = None
     # Those who made the changes that it passes on, as Git or our history names them.
     proposers: tuple[str, ...] = ()
+    # The name of the token that they sent.
+    token: str = ""
 
 
 ENGINE = Author("controlplane", "engine", Access((EVERYWHERE,)))
@@ -56,6 +58,7 @@ def row_for(resource: Resource, operation: Operation, author: Author, message: s
         "details": {"proposers": list(author.proposers)} if author.proposers else None,
         "author": author.name,
         "channel": author.channel,
+        "token": author.token,
         "message": storable(
             sealing.secrets_of(resource).hide(message) if message and author is not ENGINE else message
         ),
