@@ -9,6 +9,7 @@ from django.utils import timezone
 from api.base import ALL_CLUSTERS, View
 from controlplane.documents.values import Object, dig
 from controlplane.kinds.declarations import Kind
+from controlplane.kinds.embedded import LAST_APPLIED
 from controlplane.store.models import SPEC, Resource
 from controlplane.store.origins import without_rendered
 from controlplane.store.representation import document, summary
@@ -62,6 +63,9 @@ class Presentation:
         )
         self.unused_fields = ["memory", "last_pass", "origin", *([] if self._shows_spec else ["spec"])]
         self.used_parts = {"spec": without_rendered(str(SPEC.column))} if kind.takes_source else {}
+        if wants_table(view) and view.parameter("includeObject") != "Object":
+            # kubectl's copy is as long as the spec, and no table shows it.
+            self.used_parts["annotations"] = f"(annotations - '{LAST_APPLIED}')"
 
     def one(self, resource: Resource) -> Object:
         if wants_table(self._view):

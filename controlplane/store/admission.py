@@ -14,10 +14,13 @@ from pydantic import Field, ValidationError
 from controlplane.clusters.errors import ClusterError
 from controlplane.clusters.models import Cluster
 from controlplane.clusters.references import ObjectRef
+from controlplane.documents.errors import UnreadableError
+from controlplane.documents.reading import read_object
 from controlplane.documents.redaction import Redactor
-from controlplane.documents.values import Object, canonical, clone, dig, merge_patch
+from controlplane.documents.values import Object, canonical, clone, dig, field_path, merge_patch
 from controlplane.kinds.context import Parent
 from controlplane.kinds.declarations import Needs
+from controlplane.kinds.embedded import LAST_APPLIED
 from controlplane.kinds.followed import Followed
 from controlplane.kinds.registry import AnyProvider, installed
 from controlplane.kinds.schema import DnsLabel, DnsSubdomain, LabelKey, Labels, Model
@@ -236,7 +239,15 @@ def _needs(provider: AnyProvider, draft: Parent[Any], causes: list[FieldError]) 
 
 def check_annotations(annotations: dict[str, str]) -> Iterator[FieldError]:
     yield from steering.check(annotations)
-    if sum(len(key) + len(value.encode()) for key, value in annotations.items()) > MAX_ANNOTATION_BYTES:
+    sizes = {key: len(key) + len(value.encode()) for key, value in annotations.items()}
+    # kubectl's copy of the document is as long as the document, and has the limits of one.
+    if sizes.pop(LAST_APPLIED, 0) > MAX_ANNOTATION_BYTES:
+        try:
+            read_object(annotations[LAST_APPLIED])
+        except UnreadableError:
+            field = field_path(["metadata", "annotations", LAST_APPLIED])
+            yield FieldError(field, "must be a copy of the document; kubectl apply --server-side needs none")
+    if sum(sizes.values()) > MAX_ANNOTATION_BYTES:
         limit = f"{MAX_ANNOTATION_BYTES // 1024} KiB"
         yield FieldError("metadata.annotations", f"together they must not exceed {limit}", "FieldValueTooLong")
 

@@ -14,7 +14,7 @@ from controlplane.kinds.schema import NoStatus
 from controlplane.kinds.signals import FieldError
 from controlplane.store import paging
 from controlplane.store.errors import BadRequest, Invalid, NotFound
-from controlplane.store.models import SPEC, Resource, describe
+from controlplane.store.models import ANNOTATIONS, SPEC, Resource, describe
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Target:
 
     def get(self, parts: Mapping[str, str] | None = None) -> Resource:
         """`parts` is as for a Pager."""
-        for resource in paging.load(self.rows(), [SPEC], parts) if parts else self.rows():
+        for resource in paging.load(self.rows(), [SPEC, ANNOTATIONS], parts) if parts else self.rows():
             return resource
         raise self.not_found()
 
