@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from controlplane.accounts.access import Access
 from controlplane.accounts.models import Token
-from controlplane.store.errors import Unauthorized
+from controlplane.store.errors import Forbidden, Unauthorized
 
 
 class BearerToken(BaseAuthentication):
@@ -23,6 +23,9 @@ class BearerToken(BaseAuthentication):
         token = Token.find(secret.strip())
         if token is None:
             raise Unauthorized("The token is unknown, expired or revoked.")
+        if "Impersonate-User" in request.headers:
+            # Ignoring it would answer, and act, with the sender's own rights.
+            raise Forbidden("Impersonation (kubectl --as) is not served. Use a token of that user, or a narrowed one.")
         return token.user, token
 
 
@@ -30,6 +33,6 @@ def explain_lapse(response: HttpResponseBase, access: Access) -> None:
     """A list just comes back shorter, so every answer has the header, which kubectl prints."""
     if notice := access.lapse_notice:
         text = quote(notice, safe=" ,:/")
-        response["Warning"] = f'299 - "{text}"'
+        response["Warning"] = ", ".join(filter(None, [response.get("Warning"), f'299 - "{text}"']))
         if isinstance(response, Response) and response.status_code in (403, 404):
             response.data["message"] += f" {notice}"

@@ -14,7 +14,18 @@ from controlplane.store.errors import NotFound
 # The release of Kubernetes whose protocol the tests hold us to.
 MAJOR, MINOR = "1", "34"
 CATEGORIES = ["all", "controlplane"]
-_VERBS = ["create", "delete", "get", "list", "patch", "update", "watch"]
+VERBS = ["create", "delete", "get", "list", "patch", "update", "watch"]
+EVENTS_API = "events.k8s.io/v1"
+
+
+def _built_in(kind: str, short_name: str, namespaced: bool, *verbs: str) -> Object:
+    names = {"name": f"{kind.lower()}s", "singularName": kind.lower(), "shortNames": [short_name]}
+    return names | {"kind": kind, "namespaced": namespaced, "verbs": list(verbs)}
+
+
+_EVENT = _built_in("Event", "ev", True, "list", "watch")
+# Kubernetes' own kinds that we serve, by group version.
+BUILT_IN = {"v1": [_EVENT, _built_in("Namespace", "ns", False, "get", "list", "watch")], EVENTS_API: [_EVENT]}
 
 
 def providers_by_version(view: View) -> dict[str, list[AnyProvider]]:
@@ -26,7 +37,7 @@ def providers_by_version(view: View) -> dict[str, list[AnyProvider]]:
 
 def _groups(view: View) -> dict[str, Object]:
     groups: dict[str, Object] = {}
-    for api_version in providers_by_version(view):
+    for api_version in [*providers_by_version(view), EVENTS_API]:
         name, _, short = api_version.partition("/")
         entry = {"groupVersion": api_version, "version": short}
         groups.setdefault(name, {"name": name, "preferredVersion": entry, "versions": []})["versions"].append(entry)
@@ -61,14 +72,7 @@ class CoreVersions(Discovery):
 
 class CoreResources(Discovery):
     def get(self, request: Request, **route: str) -> Response:
-        events = {"name": "events", "singularName": "event", "namespaced": True, "kind": "Event", "verbs": ["list"]}
-        return _resource_list("v1", [events | {"shortNames": ["ev"]}])
-
-
-class Namespace(Discovery):
-    def get(self, request: Request, **route: str) -> Response:
-        """kubectl asks after a 404, to see which of the two is missing. Here any namespace can hold resources."""
-        return Response({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": route["namespace"]}})
+        return _resource_list("v1", BUILT_IN["v1"])
 
 
 class Groups(Discovery):
@@ -86,6 +90,8 @@ class Group(Discovery):
 class Resources(Discovery):
     def get(self, request: Request, **route: str) -> Response:
         api_version = f"{route['group']}/{route['version']}"
+        if api_version in BUILT_IN:
+            return _resource_list(api_version, BUILT_IN[api_version])
         if api_version not in providers_by_version(self):
             raise NotFound(f"{api_version} is not served.")
         resources = [
@@ -94,7 +100,7 @@ class Resources(Discovery):
                 "singularName": kind.name.lower(),
                 "namespaced": kind.namespaced,
                 "kind": kind.name,
-                "verbs": _VERBS,
+                "verbs": VERBS,
                 "categories": [] if kind.internal else CATEGORIES,
             }
             for kind in (provider.parent for provider in providers_by_version(self)[api_version])

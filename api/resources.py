@@ -7,14 +7,15 @@ from django.http import HttpResponseBase
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from api import lists, patches
+from api import lists, patches, streams
 from api.base import View
 from api.presentation import Presentation
 from api.watching import WatchStream
 from controlplane.documents.reading import read_object
 from controlplane.documents.values import Object
+from controlplane.kinds.embedded import LAST_APPLIED
 from controlplane.kinds.schema import Model
-from controlplane.store import feed
+from controlplane.store import feed, vault
 from controlplane.store.errors import BadRequest
 from controlplane.store.filters import Selection
 from controlplane.store.models import Resource
@@ -25,6 +26,7 @@ from controlplane.store.targets import Target
 from controlplane.store.writes import Saved
 
 _LIST_ORDER = {"cluster__name": str, "namespace": str, "name": str}
+_CANNOT_COMPARE = "kubectl says configured because it cannot compare secret values."
 
 
 def answer_for(saved: Saved) -> Response:
@@ -35,7 +37,7 @@ def answer_for(saved: Saved) -> Response:
 class Collection(View):
     read_parameters = (
         *("labelSelector", "fieldSelector", "state", "limit", "continue", "includeObject"),
-        *("watch", "resourceVersion", "resourceVersionMatch", "allowWatchBookmarks", "sendInitialEvents"),
+        *streams.PARAMETERS,
     )
     bodies = {"post": "resource"}
 
@@ -53,7 +55,7 @@ class Collection(View):
         rows = rows.filter(namespace=route["namespace"]) if "namespace" in route else rows
         pager = Pager(rows.select_related("cluster"), _LIST_ORDER, presentation.unused_fields, presentation.used_parts)
         if self.flag("watch"):
-            return WatchStream(self, kind, selection, presentation).respond(pager)
+            return WatchStream(self, kind, selection, presentation, pager).respond()
         return lists.answer(self, pager, presentation.many, feed.latest_version)
 
     def post(self, request: Request, **route: str) -> Response:
@@ -63,6 +65,12 @@ class Collection(View):
         with self.changes() as batch:
             saved = batch.create(target, sent)
         return answer_for(saved)
+
+
+def _is_apply_of_secrets(request: Request, resource: Resource) -> bool:
+    """kubectl says "unchanged" only if what it read equals its file, which would take the secrets in the clear."""
+    is_apply = request.query_params.get("fieldManager") == "kubectl-client-side-apply"
+    return is_apply and bool(vault.REFERENCE.search(resource.annotations.get(LAST_APPLIED, "")))
 
 
 def _with_generated_name(sent: Object) -> Object:
@@ -107,7 +115,10 @@ class Item(View):
         target, change = self.target(), patches.read(request.content_type, self.body())
         with self.changes() as batch:
             saved = change(batch, target)
-        return answer_for(saved)
+        answer = answer_for(saved)
+        if saved.result == "unchanged" and not self.is_dry_run and _is_apply_of_secrets(request, saved.resource):
+            answer["Warning"] = f'299 - "{saved.resource} is unchanged. {_CANNOT_COMPARE}"'
+        return answer
 
     def delete(self, request: Request, **route: str) -> Response:
         """Delete. The resource stays, terminating, until its children are gone."""

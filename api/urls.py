@@ -3,7 +3,7 @@ from typing import Any, NoReturn
 from django.urls import path, re_path
 from rest_framework.request import Request
 
-from api import discovery, events, routes
+from api import discovery, events, namespaces, reviews, routes
 from api.base import View
 from api.openapi import views as openapi
 from controlplane.store.errors import NotFound
@@ -22,7 +22,8 @@ _FOR_KUBERNETES_CLIENTS: dict[str, type[View]] = {
     "api": discovery.CoreVersions,
     "api/v1": discovery.CoreResources,
     "api/v1/events": events.Events,
-    "api/v1/namespaces/<namespace>": discovery.Namespace,
+    "api/v1/namespaces": namespaces.Namespaces,
+    "api/v1/namespaces/<namespace>": namespaces.Namespace,
     "api/v1/namespaces/<namespace>/events": events.Events,
     "apis": discovery.Groups,
     "apis/<group>": discovery.Group,
@@ -32,7 +33,21 @@ _FOR_KUBERNETES_CLIENTS: dict[str, type[View]] = {
     "openapi/v3/apis/<group>/<version>": openapi.OfGroup,
 }
 
+_OF_KUBERNETES_GROUPS: dict[str, type[View]] = {
+    "apis/events.k8s.io/v1/events": events.GroupedEvents,
+    "apis/events.k8s.io/v1/namespaces/<namespace>/events": events.GroupedEvents,
+    "apis/authentication.k8s.io/v1/selfsubjectreviews": reviews.SelfSubjectReview,
+    "apis/authorization.k8s.io/v1/selfsubjectaccessreviews": reviews.SelfSubjectAccessReview,
+    "apis/authorization.k8s.io/v1/selfsubjectrulesreviews": reviews.SelfSubjectRulesReview,
+}
+
 VIEWS: dict[str, type[View]] = {
+    # Before the kinds' routes, which they would match too.
+    **{
+        f"{root}/{route}": view
+        for root in ("clusters/<cluster>", "fleet")
+        for route, view in _OF_KUBERNETES_GROUPS.items()
+    },
     **{
         f"clusters/<cluster>/apis/<group>/<version>{place}/<plural>{rest}": view
         for place in ("/namespaces/<namespace>", "")

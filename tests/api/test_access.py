@@ -4,7 +4,7 @@ import re
 
 import pytest
 from django.contrib import admin
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
 from django.db import transaction
 from django.test import Client
 from django.urls import reverse
@@ -61,6 +61,19 @@ ROUTES = {
     "repositories/<repository>/webhook": {"post": set()},
     "grants": {"get": "outsider", "post": "admin"},
     "grants/<int:id>": {"delete": "admin"},
+    **{route: {"get": "superuser", "post": "superuser"} for route in ("users", "groups")},
+    "users/<path:name>": dict.fromkeys(["get", "put", "patch", "delete"], "superuser"),
+    "users/<name>/unlock": {"post": "superuser"},
+    "groups/<path:name>": dict.fromkeys(["get", "put", "delete"], "superuser"),
+    **{
+        f"{root}/apis/{review}": {"post": "outsider"}
+        for root in ("clusters/<cluster>", "fleet")
+        for review in (
+            "authentication.k8s.io/v1/selfsubjectreviews",
+            "authorization.k8s.io/v1/selfsubjectaccessreviews",
+            "authorization.k8s.io/v1/selfsubjectrulesreviews",
+        )
+    },
     "tokens": {"get": "outsider", "post": "outsider"},
     "tokens/<int:id>": {"delete": "superuser"},
     "metrics": {"get": "superuser"},
@@ -69,8 +82,9 @@ ROUTES = {
         f"{root}/{route}": {"get": least}
         for root, least in (("clusters/<cluster>", "outsider"), ("fleet", UNBOUND))
         for route in (
-            *("version", "api", "api/v1", "api/v1/events", "api/v1/namespaces/<namespace>"),
+            *("version", "api", "api/v1", "api/v1/events", "api/v1/namespaces", "api/v1/namespaces/<namespace>"),
             *("api/v1/namespaces/<namespace>/events", "apis", "apis/<group>", "apis/<group>/<version>"),
+            *("apis/events.k8s.io/v1/events", "apis/events.k8s.io/v1/namespaces/<namespace>/events"),
             *("openapi/v2", "openapi/v3", "openapi/v3/apis/<group>/<version>"),
         )
     },
@@ -149,6 +163,7 @@ def test_every_route_as_everyone(harness, world):
     waves = [{"name": "all", "approval": "Required"}]
     fleet = make(FLEET, MARKER, spec={"clusterSelector": {}, "template": bundle(name="member"), "waves": waves})
     harness.apply(fleet)
+    Group.objects.create(name="viewer")
     calls = {who: api_as(user) for who, user in people.items()}
     document = bundle(config_map("changed"), name=MARKER, metadata={"namespace": harness.namespace})
     for route, least in ROUTES.items():
@@ -169,7 +184,9 @@ def test_every_route_as_everyone(harness, world):
         sent = wide if is_wide else document
         if route.startswith("fleet/"):
             values["plural"], sent = "fleets", fleet
-        path = "/" + re.sub(r"<(?:int:)?(\w+)>", lambda match, values=values: str(values[match[1]]), route)
+        if route.startswith(("users/", "groups/")):
+            values["name"] = "viewer"
+        path = "/" + re.sub(r"<(?:\w+:)?(\w+)>", lambda match, values=values: str(values[match[1]]), route)
         bodies = {
             "rollback": {"revision": 1},
             "erase": {"all": True},
@@ -177,6 +194,7 @@ def test_every_route_as_everyone(harness, world):
             "skip": {"cluster": "sandbox"},
             "grants": {"user": "outsider", "role": "view", "cluster": "sandbox", "namespace": harness.namespace},
             "tokens": {"name": "mine"},
+            "selfsubjectaccessreviews": {"spec": {"resourceAttributes": {"verb": "get", "resource": "*"}}},
             "objects": config_map("changed"),
             **dict.fromkeys(["restore", "pause", "resume", "reconcile", "confirm", "abandon", "retry", "undo"], ""),
         }

@@ -13,7 +13,7 @@ from kubernetes import config, dynamic
 
 from controlplane.documents.writing import to_yaml
 from tests.support.objects import broker, bundle, cluster_bundle, config_map, example, secret, workload
-from tests.support.stack import polled
+from tests.support.stack import clean_environment, polled
 
 BUNDLES = "/clusters/sandbox/apis/controlplane.internal/v1/namespaces/default/bundles"
 
@@ -57,6 +57,53 @@ def test_apply_diff_wait_and_delete(kubectl):
     assert value(kubectl, "bundle flow", ".metadata.deletionTimestamp") == ""
     kubectl("delete bundle flow")
     kubectl("get bundle flow", code=1)
+
+
+def test_apply_takes_a_bundle_past_the_limit_of_annotations(stack, kubectl):
+    def large(*more):
+        return json.dumps(
+            bundle(*(config_map(f"large-{n}", text=f"{n}" * 100_000) for n in range(4)), *more, name="large")
+        )
+
+    assert [kubectl("apply -f -", large()).split()[-1] for _ in range(2)] == ["created", "unchanged"]
+    assert kubectl("apply -f -", large(secret("large", password="very-secret-words"))).endswith("configured\n")
+    assert "very-secret-words" not in kubectl("get bundle large -o json")
+    assert len(stack.request("GET", f"{BUNDLES}/large", headers={"Accept": "application/json;as=Table"}).text) < 5000
+    for key in ("note", "kubectl.kubernetes.io/last-applied-configuration"):
+        patch = {"metadata": {"annotations": {key: "x" * 300_000}}}
+        assert stack.request("PATCH", f"{BUNDLES}/large", json=patch).status_code == 422
+
+
+def test_apply_is_told_when_a_document_with_secrets_is_unchanged(stack):
+    def apply(password, *options):
+        text = to_yaml(bundle(secret("same", password=password), name="same"))
+        return stack.kubectl("--context=controlplane", "apply", "-f-", *options, text=text).stderr
+
+    assert apply("first-words") == apply("second-words") == apply("second-words", "--dry-run=server") == ""
+    assert "Bundle default/same is unchanged" in apply("second-words")
+    assert len(stack.call("GET", f"{BUNDLES}/same/revisions")["items"]) == 2
+
+
+def test_the_banners_command_gives_a_kubeconfig_that_knows_its_rights(stack, kubectl, tmp_path):
+    command = re.search("CI token: +(.*)", stack.output.read_text())[1]
+    subprocess.run(
+        f"{command} --namespace shop > config", shell=True, check=True, cwd=tmp_path, env=clean_environment()
+    )
+
+    def auth(arguments, code=0):
+        return kubectl(f"--kubeconfig={tmp_path}/config auth {arguments}", code=code, context="controlplane-sandbox")
+
+    assert re.search("Username +ci", auth("whoami"))
+    assert (
+        auth("can-i list bundles")
+        == auth("can-i get bundles --subresource=plan")
+        == auth("can-i get /version")
+        == "yes\n"
+    )
+    assert "needs the role edit" in auth("can-i delete bundle/web", code=1)
+    assert "needs the role view" in auth("can-i list bundles -n default", code=1)
+    assert re.search(r"^bundles.controlplane.internal .*\[get list watch\]", auth("can-i --list"), re.M)
+    assert "Impersonation" in kubectl("auth can-i list bundles --as ci", code=1)
 
 
 def test_wait_never_takes_the_previous_generations_ready(stack, kubectl):
@@ -131,6 +178,8 @@ def test_get_describe_explain_and_discovery(kubectl):
     assert re.search(r"Normal +Creating-dispatcher-svc .* broker-controller", kubectl("describe broker a"))
     assert "Name:" in kubectl("describe clusterbundle c")
     assert "broker/a" in kubectl("get events")
+    assert set(re.findall(r"\w+/\w+(?=  )", kubectl("events --for broker/a"))) == {"Broker/a"}
+    assert "kube-public" in kubectl("get namespaces")
     assert "How many pods to run" in kubectl("explain broker.spec.dispatcher.replicas")
     assert "controllerURL" in kubectl("explain firewalldeployment --recursive")
     assert re.search(r"clusterbundles +controlplane.internal/v1 +false +ClusterBundle", kubectl("api-resources"))
@@ -172,6 +221,20 @@ def test_get_watch_prints_each_change(stack, kubectl):
             kubectl("label bundle first watched-")
             assert ("ADDED", "second") in events
             assert ("DELETED", "first") in events
+        finally:
+            watching.kill()
+
+
+def test_events_watch_prints_those_of_one_resource(stack, kubectl):
+    kubectl("apply -f -", bundle(config_map("heard-1"), name="heard"))
+    command = stack.kubectl_command(
+        "--context=controlplane", "events", "--for=bundle/heard", "--watch", "--request-timeout=60s"
+    )
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watching:
+        try:
+            assert any("heard-1" in line for line in watching.stdout)
+            kubectl("apply -f -", bundle(config_map("heard-1"), config_map("heard-2"), name="heard"))
+            assert any("heard-2" in line for line in watching.stdout)
         finally:
             watching.kill()
 
