@@ -14,13 +14,14 @@ from api.protocol import AlwaysJson, JsonRenderer, answer_with_status
 from controlplane.accounts.access import Access
 from controlplane.accounts.models import Role, Token
 from controlplane.clusters.models import FLEET, Cluster
-from controlplane.documents.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
+from controlplane.documents.limits import MAX_BODY_BYTES
 from controlplane.documents.reading import read_object
 from controlplane.kinds.declarations import Kind
 from controlplane.kinds.registry import installed
 from controlplane.kinds.schema import Model
+from controlplane.middleware import body_too_large
 from controlplane.store import authorisation
-from controlplane.store.errors import BadRequest, Forbidden, NotFound, TooLarge
+from controlplane.store.errors import BadRequest, Forbidden, NotFound
 from controlplane.store.revisions import Author
 from controlplane.store.targets import Target, orphaned_kind
 from controlplane.store.validation import parsed
@@ -31,7 +32,6 @@ ModelT = TypeVar("ModelT", bound=Model)
 ALL_CLUSTERS = "-"
 # Kubernetes clients send these along. Unknown fields are refused whatever `fieldValidation` says.
 _IGNORED_PARAMETERS = {"fieldManager", "fieldValidation", "force", "hash", "pretty", "timeout", "timeoutSeconds"}
-_SENT_TWICE = " `kubectl apply` sends a document twice over; with --server-side it sends it once."
 
 
 class View(APIView):
@@ -99,7 +99,7 @@ class View(APIView):
         except OSError:
             raise BadRequest("The body broke off.") from None
         if len(body) > MAX_BODY_BYTES:
-            raise TooLarge(BODY_TOO_LARGE + (_SENT_TWICE if self.author.channel == "kubectl" else ""))
+            raise body_too_large(self.request._request)
         if len(body) < int(environ.get("CONTENT_LENGTH") or 0):
             # Half a YAML file is often valid YAML.
             raise BadRequest("The body is shorter than its Content-Length.")

@@ -17,10 +17,16 @@ _POLICY = (
 )
 
 
+def body_too_large(request: HttpRequest) -> TooLarge:
+    if "fieldManager=kubectl-client-side-apply" in request.META.get("QUERY_STRING", ""):
+        return TooLarge(f"{BODY_TOO_LARGE} kubectl apply sends a document twice over; with --server-side, only once.")
+    return TooLarge(BODY_TOO_LARGE)
+
+
 def _refusal(request: HttpRequest) -> Refusal | None:
     length = request.META.get("CONTENT_LENGTH") or ""
     if length.isdecimal() and int(length) > MAX_BODY_BYTES:
-        return TooLarge(BODY_TOO_LARGE)
+        return body_too_large(request)
     if "\0" in request.path + unquote(request.META.get("QUERY_STRING", "")):
         return BadRequest("The URL holds a NUL character.")
     if request.META.get("QUERY_STRING", "").count("&") >= settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:

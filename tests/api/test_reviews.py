@@ -5,6 +5,7 @@ import json
 import pytest
 
 from api import events, namespaces, routes
+from controlplane.documents.limits import MAX_BODY_BYTES
 from controlplane.engine.models import Event
 from tests.api.test_access import undone
 from tests.support.objects import NAMESPACE, bundle, config_map
@@ -61,6 +62,11 @@ def test_reviews_of_what_is_wide_unknown_or_narrowed(api, superuser):
 @pytest.mark.parametrize("body", [b"k8s\0\x12", b"k8s\0\x12\x05ab", b"k8s\0" + b"\xff" * 20, b"{}", b" " * 70_000])
 def test_a_malformed_review_is_refused(api, body):
     assert api("POST", f"{ROOT}/{REVIEWS}/selfsubjectaccessreviews", body).status_code == 400
+
+
+def test_an_apply_that_is_too_large_names_the_way_out(api):
+    path = f"{ROOT}/apis/{GROUP}/v1/namespaces/default/bundles?fieldManager=kubectl-client-side-apply"
+    assert "--server-side" in api("POST", path, b" " * (MAX_BODY_BYTES + 1)).json()["message"]
 
 
 def test_impersonation_is_refused_and_not_ignored(api):
