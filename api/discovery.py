@@ -23,7 +23,7 @@ def _built_in(kind: str, short_name: str, namespaced: bool, *verbs: str) -> Obje
     return names | {"kind": kind, "namespaced": namespaced, "verbs": list(verbs)}
 
 
-_EVENT = _built_in("Event", "ev", True, "list", "watch")
+_EVENT = _built_in("Event", "ev", True, "get", "list", "watch")
 # Kubernetes' own kinds that we serve, by group version.
 BUILT_IN = {"v1": [_EVENT, _built_in("Namespace", "ns", False, "get", "list", "watch")], EVENTS_API: [_EVENT]}
 

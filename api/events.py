@@ -1,5 +1,6 @@
 """Our events in the form of Kubernetes' own, for `kubectl describe`, `get events` and `events`."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -7,6 +8,7 @@ from django.db.models import Case, QuerySet, TextField, Value, When
 from django.db.models.functions import Cast
 from django.http import HttpResponseBase
 from rest_framework.request import Request
+from rest_framework.response import Response
 
 from api import lists, presentation, streams
 from api.base import View
@@ -15,7 +17,7 @@ from controlplane.db import query
 from controlplane.documents.values import Object, timestamp
 from controlplane.engine.models import Event
 from controlplane.kinds.registry import installed
-from controlplane.store.errors import Expired
+from controlplane.store.errors import Expired, NotFound
 from controlplane.store.filters import Selection
 from controlplane.store.paging import Pager
 
@@ -61,6 +63,13 @@ def _document(event: Event) -> Object:
     }
 
 
+def _named(rows: QuerySet[Event], name: str) -> Event:
+    parts = re.fullmatch(r"(.+)\.([0-9a-f]{1,15})", name)
+    if parts and (event := rows.filter(name=parts[1], pk=int(parts[2], 16)).first()):
+        return event
+    raise NotFound("There is no such event.")
+
+
 class Events(View):
     api_version = "v1"
     renamed: Mapping[str, str] = {}
@@ -78,6 +87,8 @@ class Events(View):
         rows = rows.filter(self.author.access.records(), selected)
         rows = rows.filter(cluster__in=clusters) if (clusters := self.clusters()) else rows
         rows = rows.filter(namespace=route["namespace"]) if "namespace" in route else rows
+        if "name" in route:
+            return Response(self.one(_named(rows, route["name"])))
         if self.flag("watch"):
             return _EventStream(self, rows).respond()
         return lists.answer(self, Pager(rows, {"pk": int}), self.present, _latest_version)

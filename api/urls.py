@@ -25,6 +25,7 @@ _FOR_KUBERNETES_CLIENTS: dict[str, type[View]] = {
     "api/v1/namespaces": namespaces.Namespaces,
     "api/v1/namespaces/<namespace>": namespaces.Namespace,
     "api/v1/namespaces/<namespace>/events": events.Events,
+    "api/v1/namespaces/<namespace>/events/<name>": events.Events,
     "apis": discovery.Groups,
     "apis/<group>": discovery.Group,
     "apis/<group>/<version>": discovery.Resources,
@@ -36,6 +37,7 @@ _FOR_KUBERNETES_CLIENTS: dict[str, type[View]] = {
 _OF_KUBERNETES_GROUPS: dict[str, type[View]] = {
     "apis/events.k8s.io/v1/events": events.GroupedEvents,
     "apis/events.k8s.io/v1/namespaces/<namespace>/events": events.GroupedEvents,
+    "apis/events.k8s.io/v1/namespaces/<namespace>/events/<name>": events.GroupedEvents,
     "apis/authentication.k8s.io/v1/selfsubjectreviews": reviews.SelfSubjectReview,
     "apis/authorization.k8s.io/v1/selfsubjectaccessreviews": reviews.SelfSubjectAccessReview,
     "apis/authorization.k8s.io/v1/selfsubjectrulesreviews": reviews.SelfSubjectRulesReview,

@@ -13,6 +13,7 @@ from api.urls import VIEWS
 from controlplane.accounts.models import Grant
 from controlplane.administration import repositories
 from controlplane.dashboard.site import PAGES
+from controlplane.engine.models import Event
 from controlplane.store.models import Revision
 from controlplane.store.revisions import OPERATOR
 from tests.fleets.support import FLEET
@@ -73,6 +74,11 @@ ROUTES = {
             "authorization.k8s.io/v1/selfsubjectaccessreviews",
             "authorization.k8s.io/v1/selfsubjectrulesreviews",
         )
+    },
+    **{
+        f"{root}/{api}/namespaces/<namespace>/events/<name>": {"get": least}
+        for root, least in (("clusters/<cluster>", "viewer"), ("fleet", set()))
+        for api in ("api/v1", "apis/events.k8s.io/v1")
     },
     "tokens": {"get": "outsider", "post": "outsider"},
     "tokens/<int:id>": {"delete": "superuser"},
@@ -186,6 +192,8 @@ def test_every_route_as_everyone(harness, world):
             values["plural"], sent = "fleets", fleet
         if route.startswith(("users/", "groups/")):
             values["name"] = "viewer"
+        if route.endswith("/events/<name>"):
+            values["name"] = f"{MARKER}.{Event.objects.filter(name=MARKER, kind='Bundle')[0].pk:x}"
         path = "/" + re.sub(r"<(?:\w+:)?(\w+)>", lambda match, values=values: str(values[match[1]]), route)
         bodies = {
             "rollback": {"revision": 1},
