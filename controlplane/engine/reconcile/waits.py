@@ -51,8 +51,6 @@ class WaitRecord(Model):
     since: float = 0
     states: dict[str, int] = {}
     diagnoses: Diagnoses = Diagnoses()
-    # Whether its owner is yet to hear of a change of the causes.
-    is_news: bool = False
 
     @classmethod
     def of(cls, resource: Resource) -> Self:

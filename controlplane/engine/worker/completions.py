@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import structlog
 
 from controlplane.apply.changes import ChangeAction
-from controlplane.documents.values import Object, canonical
+from controlplane.documents.values import Object, canonical, dig
 from controlplane.engine.models import InventoryItem
+from controlplane.engine.reconcile import waits
 from controlplane.engine.reconcile.change_sets import OwnCondition, Timer
 from controlplane.engine.reconcile.conditions import KEPT, conditions_for
 from controlplane.engine.reconcile.reports import Report
@@ -41,6 +42,12 @@ class Completion:
     items: Sequence[InventoryItem]
     events: list[Object]
     run: Object | None
+
+    @property
+    def has_new_causes(self) -> bool:
+        memories = self.resource.memory, self.private.get("memory", self.resource.memory)
+        before, after = (dig(memory, waits.KEY, "diagnoses", "causes") for memory in memories)
+        return bool(before != after)
 
     @property
     def touches_resource(self) -> bool:

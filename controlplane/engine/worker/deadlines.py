@@ -47,9 +47,6 @@ def in_view_of_time(resource: Resource, earlier: WaitRecord, report: Report, sec
         due = now + _interval(resource, report, now - record.since if record.since else math.inf, seconds)
         record.diagnoses = diagnoses.model_copy(update={"due": min(diagnoses.due or due, due)})
         timers += [] if resource.is_held else [Timer(record.diagnoses.due - now)]
-    if resource.owner_id and record.diagnoses.causes != earlier.diagnoses.causes:
-        record.is_news = True
-        timers.append(Timer(0))
     change_set = replace(report.change_set, entries=[*report.change_set.entries, *timers])
     return replace(report, result=result, change_set=change_set, memory=record.within(report.memory))
 

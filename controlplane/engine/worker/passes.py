@@ -30,7 +30,7 @@ from controlplane.engine.worker.completions import Completion, complete
 from controlplane.engine.writers import LiveWriter, PausedWriter
 from controlplane.kinds.signals import HOOK_ERRORS
 from controlplane.monitoring import metrics
-from controlplane.queue import marking, wakeups
+from controlplane.queue import wakeups
 from controlplane.queue.leases import Lease
 from controlplane.store.errors import Conflict, NotFound
 from controlplane.store.models import Resource
@@ -57,9 +57,6 @@ class Pass:
         resource, started, log_id = self.resource, time.monotonic(), f"{random.getrandbits(64):016x}"
         structlog.contextvars.bind_contextvars(run=log_id)
         earlier = WaitRecord.of(resource)
-        if earlier.is_news and resource.owner_id:
-            # Only now is the cause stored, for the owner to quote.
-            marking.mark_due([resource.owner_id], marking.Trigger.RESOURCE)
         report, items = (self.reassessment, []) if self.reassessment else self._reconcile()
         seconds = time.monotonic() - started
         report = reporting.in_view_of_source(resource, deadlines.in_view_of_time(resource, earlier, report, seconds))

@@ -108,6 +108,7 @@ def _merge(completion: Completion, latest: Resource) -> bool:
         has_moved
         or completion.result.outcome == Outcome.DELETED
         or completion.result.is_failure
+        or (latest.owner_id is not None and completion.has_new_causes)
         or bool(completion.one_shots)
     )
 
