@@ -1,6 +1,6 @@
 """What one person may see and do. Every route and page asks here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from django.conf import settings
@@ -72,6 +72,8 @@ class Access:
     # Whose it is, and the scope of the token that narrowed it.
     user_id: int | None = None
     limit: Scope = EVERYWHERE
+    # Whether the role plan counts as edit.
+    is_planning: bool = False
 
     @classmethod
     def of(cls, user: User, token: Token | None = None) -> Self:
@@ -91,18 +93,24 @@ class Access:
             tuple(filter(None, narrowed)), user.is_superuser and limit.includes(EVERYWHERE), lapsed, user.pk, limit
         )
 
+    def for_planning(self) -> Self:
+        """Only for a change that is rolled back, and from which secrets are withheld."""
+        scopes = (replace(scope, role=Role.EDIT) if scope.role == Role.PLAN else scope for scope in self.scopes)
+        return replace(self, scopes=tuple(scopes), is_planning=True)
+
     def remembered(self) -> Object:
         """For `as_it_is_now`. A token's scope goes on counting once the token has gone."""
         if self.user_id is None:
             return {"scopes": list(map(vars, self.scopes)), "isSuperuser": self.is_superuser}
-        return {"user": self.user_id, "limit": vars(self.limit)}
+        return {"user": self.user_id, "limit": vars(self.limit)} | ({"plans": True} if self.is_planning else {})
 
     @classmethod
     def as_it_is_now(cls, remembered: Object) -> Self:
         if "user" not in remembered:
             return cls(tuple(Scope(**scope) for scope in remembered["scopes"]), remembered["isSuperuser"])
         user = User.objects.filter(pk=remembered["user"], is_active=True).first()
-        return cls._within(user, Scope(**remembered["limit"])) if user else cls(())
+        access = cls._within(user, Scope(**remembered["limit"])) if user else cls(())
+        return access.for_planning() if remembered.get("plans") else access
 
     @property
     def lapse_notice(self) -> str:

@@ -52,6 +52,14 @@ class Writer(ABC):
         """Work whose result only a plan shows."""
         return ()
 
+    def sees(self, live: Object, secret_paths: Sequence[str]) -> Object:
+        """What the pass gets of an object that was read from a cluster."""
+        return live
+
+    def reason_not_to_try(self, manifest: Object, live: Object | None = None, is_adoption: bool = False) -> str:
+        """Why a plan must neither compare the two nor send the manifest, if so."""
+        return ""
+
     @abstractmethod
     def for_real(self, work: Callable[[Lease], T], otherwise: T) -> T:
         """Work that leaves something in the database, or builds on an earlier write."""

@@ -18,6 +18,10 @@ def scope_of(target: Target, role: Role, trusted: bool = False) -> Scope:
     return Scope(role, target.cluster.name, target.namespace, target.kind, trusted)
 
 
+def _named(author: Author, role: Role) -> Role:
+    return Role.PLAN if author.access.is_planning and role == Role.EDIT else role
+
+
 def require(author: Author, role: Role, target: Target) -> None:
     provider = installed().by_name(target.kind)
     if not author.access.allows(scope_of(target, role)):
@@ -27,7 +31,7 @@ def require(author: Author, role: Role, target: Target) -> None:
             if target.cluster.is_fleet
             else f"in {where} the cluster {target.cluster}"
         )
-        raise Forbidden(f"{author.name} needs the role {role} on {target.kind} {place}.")
+        raise Forbidden(f"{author.name} needs the role {_named(author, role)} on {target.kind} {place}.")
     if (
         role != Role.VIEW
         and provider
@@ -45,7 +49,7 @@ def require_reach(author: Author, refs: Iterable[ObjectRef]) -> None:
     """For the resources that a Fleet or its like writes."""
     for ref in refs:
         if not may_write(author, ref):
-            raise Forbidden(f"This reaches {ref}, on which {author.name} needs the role edit.")
+            raise Forbidden(f"This reaches {ref}, on which {author.name} needs the role {_named(author, Role.EDIT)}.")
 
 
 def require_sight_of(author: Author, target: Target, needs: Sequence[Needs]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from uuid import UUID
 
 from controlplane import crypto, db
+from controlplane.documents import withholding
 from controlplane.store.installation import identity
 from controlplane.store.models import Resource, SealedValue
 
@@ -13,7 +14,7 @@ PREFIX = "rendered:"
 
 
 def scope_of(resource: UUID) -> str:
-    return f"{PREFIX}{resource}"
+    return withholding.scope(f"{PREFIX}{resource}")
 
 
 def store(resource: Resource, values: Collection[str]) -> dict[str, str]:

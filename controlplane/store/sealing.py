@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from controlplane.db import query
+from controlplane.documents import withholding
 from controlplane.documents.redaction import SHORTEST_HIDDEN, Redactor, names_in
 from controlplane.store import known_secrets, rendered_secrets
 from controlplane.store.installation import identity
@@ -17,7 +18,7 @@ LONGEST_REMEMBERED = 8192
 
 
 def scope_of(*names: str) -> str:
-    return identity().digest(list(names))
+    return withholding.scope(identity().digest(list(names)))
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from typing import Any, cast
 
 import orjson
 
+from controlplane.documents import withholding
 from controlplane.documents.objects import group_of
 from controlplane.documents.redaction import SHORTEST_HIDDEN, Redactor, names_in
 from controlplane.documents.values import Object, canonical, clone, dig, field_path
@@ -69,7 +70,11 @@ class Vault:
         """Put the values in place of their references. Returns those that are not this resource's."""
         if not self._kind.sensitive:
             return []
-        if b"sealed:" not in canonical(document):
+        if withholding.is_on():
+            for path, holder in self._sensitive_slots(document):
+                if is_reference(holder[_key(path)]):
+                    holder[_key(path)] = withholding.placeholder_for(holder[_key(path)])
+        if withholding.is_on() or b"sealed:" not in canonical(document):
             self._learn_from(document)
             return []
         slots = dict([*self._sensitive_slots(document), *self._annotations(document)])
@@ -184,6 +189,8 @@ class Vault:
     def _reference(self, path: ValuePath, value: Any) -> Any:
         if value in (None, "") or is_reference(value):
             return value
+        if stood_for := withholding.reference_behind(value):
+            return stood_for
         reference = self._reference_for(path, value)
         # A copy, since annotations within a secret list are sealed in place after it.
         self._fresh[reference] = clone(value)

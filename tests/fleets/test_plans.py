@@ -78,7 +78,7 @@ def test_an_edit_reads_as_a_few_diffs_without_secrets(harness, sites, api, brows
     assert "team" in json.dumps(entry["groups"][0]["diff"])
     assert (entry["waves"][1]["awaitsApproval"], requests_to(sites, "east", heard)) == (False, [])
     assert api("GET", f"{FLEETS}/shop/plan").json()["items"][0]["changes"] == []
-    assert api("GET", "/fleet/plan").json() == {"items": []}
+    assert api("GET", "/fleet/plan").json()["items"] == []
 
     harness.start_watching()
     sites.ship(fleet("2", "battery-staple"))

@@ -33,7 +33,7 @@ from controlplane.store.writes import Changes, Saved
 CLUSTERS_AT_ONCE = 8
 UNASKED = "its cluster cannot be asked"
 _ACTIONS = {"created": "create", "configured": "change", "unchanged": "none"}
-_OF_A_PLAN = ("error", "notes", "changes", "operation", "stages", "source", "waves", "groups")
+_OF_A_PLAN = ("error", "notes", "changes", "operation", "stages", "source", "unchecked", "waves", "groups")
 
 
 @dataclass(frozen=True)

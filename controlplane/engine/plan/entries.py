@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from controlplane.apply.changes import Change, ChangeAction, IgnoredPath, Note
 from controlplane.clusters.references import ObjectRef
+from controlplane.diffing.plans import FAULTS
 from controlplane.documents.values import Object
 from controlplane.documents.wording import listing
 from controlplane.engine.inventory.items import NotOurs
@@ -30,7 +31,6 @@ _DONE = {
     "delete": "deleted",
     "keep": "kept and released",
 }
-_FAULTS = ("conflict", "error")
 _ABOUT_HEALTH = (CHILD_FAILED, "ProgressDeadlineExceeded")
 _NO_RIGHTS_YET = "the resource's own permissions are granted only once it is saved"
 
@@ -117,9 +117,9 @@ def _notes(resource: Resource, change_set: ChangeSet, held_back: Result | None) 
 
 def for_child(ref: ObjectRef, outcome: Object) -> Object:
     """A child that is a resource, as one of its owner's changes. What its own plan holds is summed up."""
-    faults = [change for change in outcome["changes"] if change["action"] in _FAULTS]
+    faults = [change for change in outcome["changes"] if change["action"] in FAULTS]
     if outcome["error"] or faults:
-        action = outcome["action"] if outcome["action"] in _FAULTS else faults[0]["action"] if faults else "error"
+        action = outcome["action"] if outcome["action"] in FAULTS else faults[0]["action"] if faults else "error"
         message = f"{ref}: {outcome['error'] or listing([fault['message'] for fault in faults])}"
         return {"action": action, **subject_of(ref), "message": message}
     counts = Counter(change["action"] for change in outcome["changes"])

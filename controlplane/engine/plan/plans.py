@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from controlplane.accounts.access import Scope
@@ -11,12 +12,15 @@ from controlplane.clusters.errors import ClusterError
 from controlplane.clusters.models import Cluster
 from controlplane.clusters.references import ObjectRef
 from controlplane.db import release_connection
+from controlplane.diffing.plans import UNCHECKED
+from controlplane.documents import withholding
 from controlplane.documents.values import Object
 from controlplane.engine.inventory import orphans
 from controlplane.engine.inventory.coverage import Coverage
 from controlplane.engine.inventory.items import Inventory
 from controlplane.engine.inventory.references import WatchedReferences
 from controlplane.engine.plan import entries
+from controlplane.engine.plan.withheld import StoredObjects, WithholdingWriter
 from controlplane.engine.reconcile import dependencies, passes
 from controlplane.engine.reconcile.change_sets import subject_of
 from controlplane.engine.reconcile.foresight import Foresight
@@ -53,7 +57,14 @@ def plan(
     fetcher_for: FetcherFor | None = None,
 ) -> list[Object]:
     """One entry for each resource that the change saves or deletes. A source is rendered if the change edits it."""
-    previews = Previews(looks_again, fetcher_for)
+    if not author.access.is_planning:
+        with suppress(Forbidden):
+            return _plan(author, change, Previews(looks_again, fetcher_for))
+    with withholding.secrets(withheld=True):
+        return _plan(replace(author, access=author.access.for_planning()), change, Previews(looks_again, fetcher_for))
+
+
+def _plan(author: Author, change: Callable[[Changes], Sequence[Saved]], previews: Previews) -> list[Object]:
     while True:
         with changes(author, dry_run=True) as batch:
             saved = change(batch)
@@ -61,7 +72,7 @@ def plan(
             if not previews.are_missing_for(saved):
                 saved = [previews.save(batch, one) for one in saved]
                 batch.finish()
-                rehearsals = [_prepare(one) for one in saved]
+                rehearsals = list(map(_prepare, saved))
                 break
         previews.render(lambda look, is_new: _rights_for(look.resource, look.parent, is_new, author)[1])
     foreseen = Foresight()
@@ -83,7 +94,7 @@ def plan_stored(author: Author, target: Target, ref: str = "") -> list[Object]:
 
 
 def plan_cluster(author: Author, cluster: Cluster) -> list[Object]:
-    """The same for each resource that the author may edit, leaving out those that would do nothing."""
+    """The same for each resource that the author may plan, leaving out those that would do nothing."""
     planned: list[Object] = []
     rows = cluster.resources.filter(author.access.resources()).defer("spec", "status", "memory")
     for resource in rows.order_by("kind", "namespace", "name"):
@@ -112,7 +123,13 @@ def _orphans_entry(cluster: Cluster, planned: Sequence[Object]) -> Object:
 
 
 def _prepare(saved: Saved) -> _Rehearsal:
-    resource, writer, coverage = saved.resource, DryRunWriter(), Coverage()
+    # Nothing of the input is in a resource that stays as it is stored, so its pass can confirm no guess.
+    with withholding.secrets(withheld=withholding.is_on() and saved.result != "unchanged"):
+        return _opened(saved, WithholdingWriter(saved.resource) if withholding.is_on() else DryRunWriter())
+
+
+def _opened(saved: Saved, writer: DryRunWriter) -> _Rehearsal:
+    resource, coverage = saved.resource, Coverage()
     if resource.provider is None:
         raise BadRequest(f"No installed plug-in serves {resource.kind}, so there is no plan.")
     inventory = Inventory(resource, writer, resource.inventory.order_by("pk"), coverage)
@@ -142,15 +159,31 @@ def _rights_for(resource: Resource, parent: Parent[Any], is_new: bool, author: A
 
 def _rehearse(rehearsal: _Rehearsal, foreseen: Foresight, author: Author, previews: Previews) -> Object:
     subject, resource = rehearsal.subject, rehearsal.subject.resource
-    if failure := previews.failure_of(resource):
+    failure, lacked = previews.failure_of(resource), previews.lacked_by(resource)
+    unchecked = {UNCHECKED: f"for the role plan, it is rendered without {', '.join(lacked)}"} if lacked else {}
+    if failure and lacked:
+        return entries.entry(resource, rehearsal.saved, "", [f"That render fails: {failure}"]) | unchecked
+    if failure:
         return entries.entry(resource, rehearsal.saved, failure)
-    if planner := subject.provider.planner:
-        entry = entries.entry(resource, rehearsal.saved, "") | planner(subject, author)
+    if isinstance(subject.writer, WithholdingWriter):
+        (stored := StoredObjects(subject)).blank_guesses()
+        entry = stored.completed(_entry_for(rehearsal, foreseen, author))
     else:
-        has_rights, impersonates = _rights_for(resource, subject.parent, rehearsal.saved == "created", author)
-        report = passes.run(subject, rehearsal.held_back, foreseen, impersonates)
-        entry = entries.for_report(resource, rehearsal.saved, report, rehearsal.held_back, has_rights)
-    return entry | ({"source": origin.shown.to_document()} if (origin := Origin.of(resource)) else {})
+        with withholding.secrets(withheld=False):
+            entry = _entry_for(rehearsal, foreseen, author)
+    if origin := Origin.of(resource):
+        # A commit's subject may quote a secret value, which is then not known.
+        entry["source"] = origin.for_history()["shown"] if withholding.is_on() else origin.shown.to_document()
+    return entry | unchecked
+
+
+def _entry_for(rehearsal: _Rehearsal, foreseen: Foresight, author: Author) -> Object:
+    subject, resource = rehearsal.subject, rehearsal.subject.resource
+    if planner := subject.provider.planner:
+        return entries.entry(resource, rehearsal.saved, "") | planner(subject, author)
+    has_rights, impersonates = _rights_for(resource, subject.parent, rehearsal.saved == "created", author)
+    report = passes.run(subject, rehearsal.held_back, foreseen, impersonates)
+    return entries.for_report(resource, rehearsal.saved, report, rehearsal.held_back, has_rights)
 
 
 def _mark_rivalries(planned: list[Object]) -> None:

@@ -69,6 +69,8 @@ class Clusters:
 
     def diff(self, ref: ObjectRef, before: Object, after: Object) -> Sequence[Object]:
         def between() -> list[Object]:
+            if self._writer.reason_not_to_try({}, before):
+                return []
             secrets = self._subject.secrets
             secrets.learn(after)
             secret = secret_paths(self._subject.provider, ref.type)
@@ -97,8 +99,12 @@ class Clusters:
             if not (error.code == 403 and self.state_of_namespace(ref) != "present"):
                 raise
             return None
-        if live:
-            self._subject.secrets.learn(live)
+        return self.seen(ref.type, live) if live else None
+
+    def seen(self, object_type: ObjectType, live: Object) -> Object:
+        """Every object that the pass reads comes through here."""
+        live = self._writer.sees(live, secret_paths(self._subject.provider, object_type))
+        self._subject.secrets.learn(live)
         return live
 
     def read_and_follow(self, ref: ObjectRef) -> Object | None:

@@ -119,6 +119,9 @@ class Convergence:
             item = self._claim()
         else:
             inventory.expect_creation(item)
+        if why := self._reason_not_to_try():
+            yield Change(ref, ChangeAction.CREATED, step=self.step.name, unchecked=why)
+            return item.as_child()
         try:
             change = self.destination.create(self.desired)
         except ClusterError as error:
@@ -161,6 +164,10 @@ class Convergence:
         is_adoption = bool(item.uid and not item.applied_manifest)
         self.session.observe(item, live)
         if live["metadata"].get("deletionTimestamp"):
+            return item.as_child()
+        if why := self._reason_not_to_try(live, is_adoption):
+            action = ChangeAction.ADOPTED if is_adoption else ChangeAction.CHANGED
+            yield Change(desired.ref, action, step=self.step.name, unchecked=why)
             return item.as_child()
         difference = destination.compare(desired, item.applied, live)
         if difference.is_converged:
@@ -217,6 +224,11 @@ class Convergence:
             self.session.inventory.record_drift(item, found)
             yield from (Change(item.ref, ChangeAction.CONTESTED, drift=found), Timer(seconds))
         return bool(seconds)
+
+    def _reason_not_to_try(self, live: Object | None = None, is_adoption: bool = False) -> str:
+        if self.destination.is_stored:
+            return ""
+        return self.session.writer.reason_not_to_try(self.desired.manifest, live, is_adoption)
 
     def _item(self) -> InventoryItem | None:
         if item := self.session.inventory.get(self.desired.ref):

@@ -104,9 +104,7 @@ class Services:
             found = subject.references.follow(clusters.reachable().pk, where, selector, listed)
         else:
             found = listed()
-        for live in found:
-            subject.secrets.learn(live)
-        return found
+        return [clusters.seen(object_type, live) for live in found]
 
     @_then_release_connection()
     def read_owned(self, object_type: ObjectType) -> list[tuple[ObjectRef, Object]]:

@@ -175,11 +175,14 @@ class Look(BaseLook):
             values_from=found.values_from,
             variables=found.variables,
         )
-        rendered = render(request)
+        rendered = self._rendered(request)
         self.redactor.learn([*rendered.secrets, *_secret_data_in(rendered)])
         origin = self._origin_with(self._inputs(sorted(rendered.reads))).but(is_for_edit=not self.origin.is_current)
         origin.places = [one.place for one in rendered.documents] if is_clusterless else None
         return Rendering(replace(rendered, secrets=rendered.secrets | self._references.secrets), origin)
+
+    def _rendered(self, request: Request) -> Rendered:
+        return render(request)
 
     def _inputs(self, reads: list[str], commit: str = "") -> Inputs:
         """Not how the content was named: another ref or range that leads to the same renders nothing anew."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
 
 from controlplane.db import release_connection
@@ -9,6 +10,7 @@ from controlplane.engine.sources import room, saving
 from controlplane.engine.sources.looks import Look, Rendering
 from controlplane.engine.sources.pins import PinLook
 from controlplane.engine.sources.starting import AnyLook, FetcherFor, fetchers_among, look_at
+from controlplane.engine.sources.withheld import WithholdingLook
 from controlplane.repositories.models import Repository
 from controlplane.sources.errors import SourceError
 from controlplane.store.models import Resource
@@ -39,6 +41,7 @@ class Previews:
         self._missing: dict[_Key, tuple[AnyLook, bool]] = {}
         self._found: dict[_Key, tuple[AnyLook, Rendering | Origin]] = {}
         self._failures: dict[_Key, str] = {}
+        self._lacked: dict[_Key, set[str]] = {}
 
     def are_missing_for(self, saved: Sequence[Saved]) -> bool:
         for one in saved:
@@ -58,7 +61,10 @@ class Previews:
             look.impersonates = impersonates(look, is_new)
         release_connection()
         with ThreadPoolExecutor(room.RENDERS_AT_ONCE, "render") as pool:
-            list(pool.map(self._render, [look for look, _ in self._missing.values()]))
+            jobs = [pool.submit(copy_context().run, self._render, look) for look, _ in self._missing.values()]
+        for job in jobs:
+            job.result()
+        self._lacked |= {key: one.lacked for key, (one, _) in self._missing.items() if isinstance(one, WithholdingLook)}
         self._missing.clear()
 
     def _render(self, look: AnyLook) -> None:
@@ -90,6 +96,10 @@ class Previews:
             self._failures[key] = saving.obstacle_for(look, error).message
         resource.origin = (found.origin if isinstance(found, Rendering) else found).to_document()
         return saved
+
+    def lacked_by(self, resource: Resource) -> list[str]:
+        """What was withheld from its render."""
+        return sorted(self._lacked.get(_key(resource), ()))
 
     def failure_of(self, resource: Resource) -> str:
         return self._failures.get(_key(resource), "")

@@ -52,12 +52,15 @@ class References:
             return bool(next(client.pages(SECRET, namespace, f"owner=helm,name={name}"))["items"])
 
     def _data(self, reference: DataReference) -> dict[str, bytes] | None:
+        return _data_in(live) if (live := self._live(reference)) else None
+
+    def _live(self, reference: DataReference) -> Object | None:
         ref = ObjectRef(ObjectType("v1", reference.kind), self._namespace, reference.name)
         with self._reading(str(ref)) as client:
             live = client.get(ref)
         if live is None and not reference.optional:
             raise SourceError(Reason.NOT_FOUND, f"{ref} does not exist.")
-        return _data_in(live) if live else None
+        return live
 
     def _learn(self, secret: Any) -> None:
         self.secrets.update(texts_in(secret))

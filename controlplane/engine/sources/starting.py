@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from controlplane.documents import withholding
 from controlplane.engine.sources.looks import Look
 from controlplane.engine.sources.pins import PinLook
+from controlplane.engine.sources.withheld import WithholdingLook
 from controlplane.repositories.access import access_among
 from controlplane.repositories.models import Repository
 from controlplane.sources.fetching.fetcher import Fetcher
@@ -29,4 +31,5 @@ def fetchers_among(repositories: Sequence[Repository]) -> FetcherFor:
 def look_at(resource: Resource, fetcher_for: FetcherFor) -> AnyLook:
     if resource.provider and resource.provider.pins:
         return PinLook(resource, fetcher_for)
-    return Look(resource, fetcher_for(resource.cluster.name, resource.namespace))
+    look = WithholdingLook if withholding.is_on() else Look
+    return look(resource, fetcher_for(resource.cluster.name, resource.namespace))

@@ -48,8 +48,9 @@ FAILED = Answer.status(500, "InternalError")
 class ClusterView:
     """Each question goes to the cluster once, so that all templates get the same answer."""
 
-    def __init__(self, cluster: ClusterClient, secrets: set[str]) -> None:
-        """The values of the Secrets that it hands out are added to `secrets`."""
+    def __init__(self, cluster: ClusterClient, secrets: set[str], withheld: set[str] | None = None) -> None:
+        """The values of the Secrets that it hands out are added to `secrets`. With `withheld`, it finds none."""
+        self._withheld = withheld
         # It fails the render, whatever helm makes of it.
         self.failure: SourceError | None = None
         # Why an API gave no list of its kinds. That matters only to a chart which looks one of them up.
@@ -79,6 +80,10 @@ class ClusterView:
         match = _PATH.fullmatch(path)
         if not match and path not in ("/version", "/api", "/apis"):
             return ABSENT
+        if match and match["plural"] and self._withheld is not None:
+            self._withheld.add("lookup")
+            nothing = {"apiVersion": match["api"] or "v1", "kind": "List", "items": list[Object]()}
+            return ABSENT if match["name"] else Answer(200, orjson.dumps(nothing))
         if match and (kinds := [one for one in self.announced if f"{one.group}/{one.version}" == match["api"]]):
             empty: Object = {"apiVersion": match["api"], "kind": "List", "items": []}
             found = empty if match["plural"] else definitions.resource_list(match["api"], kinds)

@@ -47,7 +47,7 @@ def _render(request: Request, scratch: Path, secrets: set[str]) -> tuple[list[Do
     options += values.arguments(chart)
 
     given = set(secrets)
-    cluster, output = ClusterView(request.cluster, secrets), Output(reader)
+    cluster, output = ClusterView(request.cluster, secrets, request.withheld), Output(reader)
     if "--include-crds" in options:
         cluster.announce(defined_by(output.definitions_in(part.folder for part in assembly.parts)))
     definitions, others = output.read(_run(options, scratch, cluster))

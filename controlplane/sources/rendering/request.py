@@ -1,12 +1,13 @@
 """What a render is given, and what it gives."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from controlplane.clusters.client import ClusterClient
 from controlplane.documents.reading import Document
 from controlplane.documents.redaction import Redactor
+from controlplane.documents.withholding import PLACEHOLDER
 from controlplane.kinds.source import Source
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching.charts import Chart
@@ -31,9 +32,11 @@ class Request:
     values_from: Sequence[bytes | None] = field(default=(), repr=False)
     # substitute over substituteFrom; None turns substitution off.
     variables: Mapping[str, str] | None = field(default=None, repr=False)
+    # For a render that is to get no secret: what it went without is added here.
+    withheld: set[str] | None = None
 
     @contextmanager
-    def masking(self, secrets: Iterable[str], shortened: Callable[[str], str] = str) -> Iterator[None]:
+    def masking(self, secrets: Collection[str], shortened: Callable[[str], str] = str) -> Iterator[None]:
         """Its failures quote no secret that is known by then, and no path of this machine."""
         try:
             yield
@@ -44,6 +47,9 @@ class Request:
             redactor = Redactor()
             redactor.learn([*secrets, self.source.helm and self.source.helm.secret_values])
             raise SourceError(error.reason, redactor.message(shortened(redactor.hide(str(error))))) from None
+        finally:
+            if self.withheld is not None and PLACEHOLDER in secrets:
+                self.withheld.add("encrypted values")
 
 
 @dataclass(frozen=True)

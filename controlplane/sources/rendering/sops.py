@@ -10,11 +10,15 @@ from typing import Any
 from controlplane.documents.errors import UnreadableError
 from controlplane.documents.reading import read_documents, read_object, text_of
 from controlplane.documents.redaction import texts_in
+from controlplane.documents.values import canonical, merge_patch
+from controlplane.documents.withholding import PLACEHOLDER
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.programs import folders, running
 
 MAX_PARTS = 200
 SECONDS = 20
+# In place of a repository's key, it gives a placeholder for each value.
+WITHHELD_KEY = "withheld"
 # A comment is no value: editors leave encrypted ones behind in plain files.
 CIPHERTEXT = re.compile(r"ENC\[AES256_GCM,data:[\w+/=]*+,iv:[\w+/=]++,tag:[\w+/=]++,type:(?!comment)\w++\]", re.ASCII)
 _SEPARATOR = re.compile(r"^---(?:[ \t]++(?:#.*+)?)?\n", re.MULTILINE)
@@ -71,6 +75,8 @@ def _run(name: str, text: str, form: str, age_key: str | None) -> bytes:
         )
     if not age_key.strip():
         raise _refusal(name, "its repository has no age key; a superuser registers one")
+    if age_key == WITHHELD_KEY:
+        return _with_placeholders(text, form).encode()
     arguments = ["--config", "/dev/null", "decrypt", "--input-type", form, "--output-type", form]
     environment = {"SOPS_AGE_KEY": age_key}
     try:
@@ -84,6 +90,15 @@ def _run(name: str, text: str, form: str, age_key: str | None) -> bytes:
         # What sops prints may quote a value or the key.
         raise _refusal(name, _PROBLEMS.get(finished.code, "its sops metadata is missing or damaged"))
     return finished.stdout
+
+
+def _with_placeholders(text: str, form: str) -> str:
+    if form == "binary":
+        return PLACEHOLDER
+    if form == "json":
+        return CIPHERTEXT.sub(PLACEHOLDER, canonical(merge_patch(read_object(text), {"sops": None})).decode())
+    metadata = {"yaml": _YAML_METADATA.pattern, "dotenv": r"^sops_.*+\n", "ini": r"^\[sops\]\n(?:[^\[\n].*+\n|\n)*+"}
+    return CIPHERTEXT.sub(PLACEHOLDER, re.sub(metadata[form], "", text, flags=re.MULTILINE))
 
 
 def _json(name: str, text: str, age_key: str | None) -> tuple[bytes, set[str]]:
