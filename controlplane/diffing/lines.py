@@ -59,8 +59,8 @@ def _compared(before: list[str], after: list[str]) -> Iterator[Line]:
         if old is new:
             yield from _context(old, CONTEXT_LINES * (index > 0), CONTEXT_LINES * (index < len(runs) - 1))
             continue
-        if len(old) == len(new):
-            old, new = zip(*map(_from_first_difference, old, new), strict=True)
+        pairs = list(map(_from_first_difference, old, new))
+        old, new = ([*(pair[side] for pair in pairs), *rest[len(pairs) :]] for side, rest in enumerate((old, new)))
         yield from (Line(REMOVED, clipped(text)) for text in old)
         yield from (Line(ADDED, clipped(text)) for text in new)
 

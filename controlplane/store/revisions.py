@@ -8,6 +8,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from controlplane.accounts.access import EVERYWHERE, SUPERUSER, Access
+from controlplane.diffing.lines import abridged
 from controlplane.documents.values import Object, canonical, differences, dig, storable
 from controlplane.store import annotations as steering
 from controlplane.store import origins, representation, sealing
@@ -42,8 +43,13 @@ def diff_between(before: Object, after: Object) -> list[Object]:
         text = value if isinstance(value, str) else canonical(value).decode()
         return value if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…"
 
-    changes = islice(differences(veiled(before), veiled(after)), MOST_DIFFERENCES)
-    return [change | {"from": brief(change["from"]), "to": brief(change["to"])} for change in changes]
+    def shortened(change: Object) -> Object:
+        old, new = change["from"], change["to"]
+        if isinstance(old, str) and isinstance(new, str):
+            old, new = abridged(old, new)
+        return change | {"from": brief(old), "to": brief(new)}
+
+    return list(map(shortened, islice(differences(veiled(before), veiled(after)), MOST_DIFFERENCES)))
 
 
 def row_for(resource: Resource, operation: Operation, author: Author, message: str, before: Object | None) -> Object:

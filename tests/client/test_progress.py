@@ -7,7 +7,7 @@ from controlplane.documents.submissions import wrapped
 from controlplane.store.models import Resource
 from tests.fleets.support import FLEET
 from tests.sourced.conftest import git  # noqa: F401
-from tests.sourced.support import data_of, from_git, manifests
+from tests.sourced.support import data_of, from_git, manifests, revisions_of
 from tests.support.objects import ADOPT, bundle, config_map, make
 from tests.support.people import api_as, person
 
@@ -93,9 +93,11 @@ def test_raw_manifests_get_a_namespace_and_no_input_empties_a_bundle(harness, ap
     assert "holds no objects" in send("apply", query="kind=Bundle&name=app")["message"]
 
 
-def test_a_plan_shows_a_change_far_into_a_long_value(harness):
+def test_a_plan_and_a_revision_show_a_change_far_into_a_long_value(harness):
     lines = [f"setting_{number} = {'x' * 40}" for number in range(100)]
     harness.until_ready(harness.apply(bundle(config_map("a", text="\n".join(lines)))))
     lines[69] = "changed"
     [difference] = harness.plan(bundle(config_map("a", text="\n".join(lines))))[0]["changes"][0]["diff"]
     assert ("setting_69" in difference["from"], "changed" in difference["to"]) == (True, True)
+    [stored] = revisions_of(harness.apply(bundle(config_map("a", text="\n".join(lines)))))[-1]["diff"]
+    assert (stored["from"], stored["to"]) == (difference["from"], difference["to"])
