@@ -83,6 +83,7 @@ ROUTES = {
     "tokens": {"get": "outsider", "post": "outsider"},
     "tokens/<int:id>": {"delete": "superuser"},
     "metrics": {"get": "superuser"},
+    "progress": {"post": "outsider"},
     **{route: {"get": "outsider"} for route in ("history", "openapi.json")},
     **{
         f"{root}/{route}": {"get": least}
@@ -202,6 +203,7 @@ def test_every_route_as_everyone(harness, world):
             "skip": {"cluster": "sandbox"},
             "grants": {"user": "outsider", "role": "view", "cluster": "sandbox", "namespace": harness.namespace},
             "tokens": {"name": "mine"},
+            "progress": {"items": []},
             "selfsubjectaccessreviews": {"spec": {"resourceAttributes": {"verb": "get", "resource": "*"}}},
             "objects": config_map("changed"),
             **dict.fromkeys(["restore", "pause", "resume", "reconcile", "confirm", "abandon", "retry", "undo"], ""),
