@@ -8,7 +8,6 @@ from uuid import UUID
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from controlplane import db
 from controlplane.accounts.access import Access
 from controlplane.queue.marking import Trigger
 from controlplane.store import representation
@@ -36,19 +35,15 @@ class Progress:
 
 def progress_of(generations: Mapping[UUID, int], access: Access) -> dict[UUID, Progress]:
     """By uid, for the generation that was saved. What may not be viewed is not there."""
-    with db.snapshot():
-        visible = Resource.objects.filter(access.resources(), pk__in=generations)
-        rows = {row.pk: row for row in visible.defer("spec", "memory", "last_pass")}
-        owed = Q(triggers__overlap=_CAUSED_BY_A_SAVE) | Q(claimed_triggers__overlap=_CAUSED_BY_A_SAVE)
-        unpassed = set(Work.objects.filter(owed, pk__in=rows).values_list("pk", flat=True))
-        polls = Subscription.objects.filter(Q(lease__isnull=False) | Q(due_at__lte=Now()), pk__in=rows)
-        unpolled = set(polls.values_list("pk", flat=True))
-        return {
-            uid: _overtaken(rows[uid], generation) or _standing(rows[uid], uid in unpolled, uid in unpassed)
-            if uid in rows
-            else Progress(Phase.DELETED, "It is gone.")
-            for uid, generation in generations.items()
-        }
+    # In the order of cause and effect, so that what has just finished has left its result for the next query.
+    polls = Subscription.objects.filter(Q(lease__isnull=False) | Q(due_at__lte=Now()), pk__in=generations)
+    unpolled = set(polls.values_list("pk", flat=True))
+    owed = Q(triggers__overlap=_CAUSED_BY_A_SAVE) | Q(claimed_triggers__overlap=_CAUSED_BY_A_SAVE)
+    unpassed = set(Work.objects.filter(owed, pk__in=generations).values_list("pk", flat=True))
+    found = dict.fromkeys(generations, Progress(Phase.DELETED, "It is gone."))
+    for row in Resource.objects.filter(access.resources(), pk__in=generations).defer("spec", "memory", "last_pass"):
+        found[row.pk] = _overtaken(row, generations[row.pk]) or _standing(row, row.pk in unpolled, row.pk in unpassed)
+    return found
 
 
 def _overtaken(resource: Resource, generation: int) -> Progress | None:

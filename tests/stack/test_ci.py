@@ -22,7 +22,7 @@ def start(stack):
     processes = []
 
     def run(command, document, *options):
-        place = [f"--kubeconfig={stack.directory}/kubeconfig", "--context=controlplane", "--timeout=90s"]
+        place = [f"--kubeconfig={stack.directory}/kubeconfig", "--context=controlplane", "--timeout=60s"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         arguments = [*COMMAND, command, *place, "-f", "-", *options]
         processes.append(process := subprocess.Popen(arguments, env=clean_environment(), text=True, **pipes))
@@ -53,13 +53,13 @@ def test_of_two_racing_deploys_the_superseded_one_fails_and_the_other_outlasts_a
     output, code = ending(first)
     assert (code, "Superseded. admin has since saved revision 2" in output) == (1, True), output
     # Its workers would go on serving an open connection.
-    workers = psutil.Process(stack.pids()["web"]).children()
-    with stack.without("web"):
+    workers = psutil.Process(stack.pids()["web-https"]).children()
+    with stack.without("web-https"):
         for worker in workers:
             with suppress(psutil.NoSuchProcess):
                 worker.kill()
         read_until(second, "No answer")
-    polled(stack.answers)
+    polled(lambda: ending(start("plan", version("2")))[1] != 1)
     assert ending(start("deploy", bundle(config_map("gate"), name="gate")))[1] == 0
     assert ending(second)[1] == 0
     assert stack.live("configmap", "raced")["data"] == {"version": "2"}
@@ -106,7 +106,7 @@ def test_the_documented_pipeline(stack, tmp_path):
 
     text = "".join(f"setting_{number} = {'x' * 40}\n" for number in range(6000))
     assert len(text) > 256 * 1024
-    others = [workload("web"), secret("login", password="correct-horse")]
+    others = [workload("web-https"), secret("login", password="correct-horse")]
     commit("Open the shop", config_map("large", text=text), config_map("old"), *others)
     step("Plan")
     assert (tmp_path / "plan.md").read_text().startswith("### Changes: 4 to create.")
