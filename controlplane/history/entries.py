@@ -10,6 +10,8 @@ from controlplane.documents.values import Object, timestamp
 from controlplane.engine.inventory.observed import Observed, observe_resource
 from controlplane.engine.models import Event, InventoryItem, Run
 from controlplane.engine.reconcile.change_sets import subject_of
+from controlplane.engine.reconcile.diagnosis import has_pods
+from controlplane.engine.reconcile.waits import Diagnoses, WaitRecord
 from controlplane.store import paging
 from controlplane.store.annotations import parse_time
 from controlplane.store.models import Record, Resource, Revision
@@ -98,11 +100,14 @@ def child_documents(resource: Resource) -> list[Object]:
     items = list(resource.inventory.select_related("cluster").defer("applied_fields").order_by("is_stored", "pk"))
     owned = resource.owned.defer("spec", "memory") if items and items[-1].is_stored else []
     states = {str(row.uid): observe_resource(row) for row in owned}
-    return [_child_document(item, states.get(item.uid)) for item in items]
+    diagnoses = WaitRecord.of(resource).diagnoses
+    return [_child_document(item, states.get(item.uid), diagnoses) for item in items]
 
 
-def _child_document(item: InventoryItem, stored: Observed | None) -> Object:
+def _child_document(item: InventoryItem, stored: Observed | None, diagnoses: Diagnoses) -> Object:
     child, cluster = item.as_child(), item.cluster
+    if has_pods(item):
+        child = diagnoses.explained(item, child)
     if stored:
         state = {"health": stored["health"], "message": stored["message"]}
     elif cluster.is_down and not item.is_stored:

@@ -151,3 +151,12 @@ def test_objects_that_fail_alike_share_a_sentence(harness):
     app = harness.apply(bundle(*(config_map(f"c{number}") | {"dta": {}} for number in range(8))))
     message = until_said(harness, app, "c4 and 3 more: invalid: .dta: field not declared")
     assert message.count("not declared") == 1
+
+
+def test_a_child_carries_its_cause_until_it_is_well(harness):
+    app = harness.apply(bundle(workload("web", container=FROM_SECRET)))
+    until_said(harness, app, "CreateContainerConfigError")
+    assert 'secret "db" not found' in harness.children(app)[0]["message"]
+    harness.cluster.create(secret("db", a="1"))
+    harness.until_ready(app)
+    assert "not found" not in harness.children(app)[0]["message"]
