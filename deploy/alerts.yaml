@@ -52,6 +52,11 @@ groups:
         for: 1h
         annotations:
           summary: "For an hour, some {{ $labels.kind }} in {{ $labels.cluster }} has always been waiting to be deleted."
+      - alert: ControlplaneNotificationsStuck
+        expr: controlplane_notifications_age_seconds > 600
+        for: 5m
+        annotations:
+          summary: "Messages for the notifier {{ $labels.notifier }} have waited for over ten minutes."
       - alert: ControlplaneClusterErrors
         expr: sum by (cluster) (rate(controlplane_cluster_requests_total{code=~"429|5.."}[10m])) > 1
         for: 10m

@@ -9,8 +9,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from controlplane.engine.models import Event, Run
 from controlplane.history import retention
 from controlplane.monitoring import heartbeats
+from controlplane.notifications.dispatch import dispatch
 from controlplane.store.models import Revision, Work
+from tests.notifications.support import add
 from tests.support.objects import bundle, config_map
+from tests.support.receivers import Receiver
 from tests.support.stack import run_command
 
 ALERTS = Path(__file__).parents[2] / "deploy/alerts.yaml"
@@ -18,8 +21,11 @@ ALERTS = Path(__file__).parents[2] / "deploy/alerts.yaml"
 
 def test_metrics_count_what_happened_and_the_alerts_use_them(harness, api):
     heartbeats.store_counters()
+    with Receiver() as receiver:
+        add(receiver.url)
     harness.until_ready(harness.apply(bundle(config_map("a"))))
     harness.settle()
+    dispatch()
     harness.apply(bundle(name="queued"))
     heartbeats.store_counters()
     heartbeats.beat("worker")
