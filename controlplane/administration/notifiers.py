@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import Count, Min, Q, QuerySet
+from django.db.models import Count, Min, OuterRef, Q, QuerySet, Subquery
 
 from controlplane.accounts.access import SUPERUSER, Access, Scope
 from controlplane.accounts.models import Role
@@ -68,10 +68,13 @@ def documents(notifiers: list[Notifier]) -> list[Object]:
     pending = Delivery.objects.filter(notifier__in=notifiers, state=DeliveryState.PENDING).values("notifier")
     backlog = {row["notifier"]: row for row in pending.annotate(count=Count("pk"), first=Min("pk"), since=Min("time"))}
     firsts = Delivery.objects.filter(pk__in=[row["first"] for row in backlog.values()])
-    problems = dict(firsts.values_list("notifier", "problem"))
+    # A message that was refused for good waits no longer, and still shows that something is wrong.
+    newest = Delivery.objects.filter(notifier=OuterRef("pk")).order_by("-pk").values("problem")[:1]
+    rows = Notifier.objects.filter(pk__in=[notifier.pk for notifier in notifiers])
+    problems = dict(rows.values_list("pk", Subquery(newest))) | dict(firsts.values_list("notifier", "problem"))
     found = []
     for notifier in notifiers:
-        waiting, problem, saver = backlog.get(notifier.pk), problems.get(notifier.pk, ""), notifier.authority["name"]
+        waiting, problem, saver = backlog.get(notifier.pk), problems.get(notifier.pk) or "", notifier.authority["name"]
         status: Object = {"receiver": notifier.receiver, "state": "Failing" if problem else "Ready", "message": problem}
         if not _covers(Access.as_it_is_now(notifier.authority), notifier, Role.VIEW):
             why = f"{saver}, who saved it, may no longer view all that it covers. Save it again."

@@ -40,7 +40,10 @@ def dispatch() -> None:
             # One at a time, since the order of a subject's observations matters.
             if not db.query("SELECT pg_try_advisory_xact_lock(hashtext('notifications'))")[0][0]:
                 return
-            _deliver_later(_fold(clock.now()))
+            # The lock keeps a notifier from being removed under its new deliveries, and holds up no sender.
+            # It comes before those on threads, as it does in a removal.
+            notifiers = db.fetch(Notifier, "true ORDER BY id FOR KEY SHARE", {})
+            _deliver_later(_fold(clock.now()), notifiers)
 
 
 def _fold(now: datetime) -> list[Message]:
@@ -78,7 +81,7 @@ def _drop_outdated(threads: Sequence[Told]) -> None:
             told.held = told.held_until = None
 
 
-def _deliver_later(messages: Sequence[Message]) -> None:
+def _deliver_later(messages: Sequence[Message], notifiers: Sequence[Notifier]) -> None:
     if not messages:
         return
     _name_authors(messages)
@@ -88,8 +91,7 @@ def _deliver_later(messages: Sequence[Message]) -> None:
         str(uid): Subject(uid=str(uid), cluster=cluster, **dict(zip(fields, values, strict=True)))
         for uid, cluster, *values in owners.values_list("uid", "cluster__name", *fields)
     }
-    # The lock keeps a notifier from being removed under its new deliveries, and holds up no sender.
-    audiences = list(map(Audience, db.fetch(Notifier, "true ORDER BY id FOR KEY SHARE", {})))
+    audiences = list(map(Audience, notifiers))
     Delivery.objects.bulk_create(
         (
             Delivery(notifier=audience.notifier, message=version.to_document(), **message.subject.columns)

@@ -1,15 +1,19 @@
 """Receivers that are down, slow or picky."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from uuid import uuid4
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from benchmarks.loopback import Reply
 from controlplane.administration import notifiers
+from controlplane.db import query
 from controlplane.notifications import delivering
+from controlplane.notifications import dispatch as dispatching
 from controlplane.notifications.dispatch import dispatch
 from controlplane.notifications.models import Delivery, Notifier
 from controlplane.notifications.senders import services, web
@@ -129,3 +133,38 @@ def test_a_failure_in_apprise_is_named_without_the_url(harness, receiver, monkey
     receiver.intercept = lambda request: reply or (release.wait() and None)
     assert expected in problem_of_a_test()
     release.set()
+
+
+def test_a_notifier_whose_last_message_was_refused_is_not_ready(harness, receiver, api):
+    add(receiver.url)
+    receiver.intercept = lambda request: Reply(400)
+    ship(harness)
+    status = api("GET", "/notifiers/ops").json()["status"]
+    assert (status["state"], status["message"]) == ("Failing", f"{receiver.origin} answered HTTP 400.")
+    receiver.intercept = lambda request: None
+    assert problem_of_a_test() == ""
+    assert api("GET", "/notifiers/ops").json()["status"]["state"] == "Ready"
+
+
+def test_removing_the_last_notifier_during_a_dispatch_is_no_deadlock(harness, receiver, monkeypatch):
+    add(receiver.url)
+    ship(harness)
+    harness.until_ready(harness.apply(bundle(config_map("settings", v="2"))))
+    name_authors, removals = dispatching._name_authors, []
+
+    def remove():
+        try:
+            notifiers.remove(TESTER, "ops")
+        finally:
+            connection.close()
+
+    def meanwhile(messages):
+        removals.append(pool.submit(remove))
+        eventually(lambda: query("SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"))
+        name_authors(messages)
+
+    monkeypatch.setattr(dispatching, "_name_authors", meanwhile)
+    with ThreadPoolExecutor() as pool:
+        dispatch()
+    removals[0].result()
+    assert not Notifier.objects.exists()
