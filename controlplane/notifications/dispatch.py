@@ -113,4 +113,5 @@ def _name_authors(messages: Sequence[Message]) -> None:
     for message in messages:
         if row := found.get((message.subject.uid, message.generation)):
             number, author, said, time, message.repository = row
-            message.last_change = LastChange(revision=number, author=author, message=said, time=timestamp(time))
+            if message.has_revision:
+                message.last_change = LastChange(revision=number, author=author, message=said, time=timestamp(time))

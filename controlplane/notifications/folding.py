@@ -15,6 +15,8 @@ class Told(Stored):
 
     # The generation and commit of the failure that they know of.
     failure: tuple[int | None, str | None] | None = None
+    # The event that they know it as.
+    failed_as: Event | None = None
     deployed: int | None = None
     # When the last recovery or drift was told.
     at: float = 0
@@ -29,7 +31,8 @@ class Told(Stored):
     def before(cls, first: Observation) -> "Told":
         is_deployed = first.earlier not in (Event.PROGRESSING, *FAILURES)
         failure = (first.earlier_generation, None) if first.earlier in FAILURES else None
-        return cls(failure=failure, deployed=first.earlier_generation if is_deployed else None)
+        deployed = first.earlier_generation if is_deployed else None
+        return cls(failure=failure, failed_as=first.earlier if failure else None, deployed=deployed)
 
     def take(self, observation: Observation, now: float) -> list[Message]:
         message = observation.message
@@ -38,6 +41,8 @@ class Told(Stored):
         if observation.topic == Topic.DRIFT:
             self.folded += bool(self.held)
             return self._hold(message, self.at + STEADY_SECONDS, now)
+        if message.event == Event.SUPERSEDED:
+            return self._settle_pending(message)
         was_held, deadline = self.held, self.held_until
         self.held = self.held_until = None
         if was_held and was_held.event in SUCCESSES:
@@ -45,6 +50,8 @@ class Told(Stored):
         if observation.is_neutral:
             return []
         if message.event == Event.PROGRESSING:
+            # A rollout that someone has retried may halt anew.
+            self.failed_as = None if self.failed_as in _ROLLOUTS else self.failed_as
             return self._begin(message)
         if message.event in SUCCESSES:
             is_new = message.generation != self.deployed
@@ -73,8 +80,9 @@ class Told(Stored):
         return self.release(now)
 
     def _is_known(self, message: Message) -> bool:
-        """A rollout halts anew only after someone has retried it."""
-        if self.failure is None or message.event in _ROLLOUTS:
+        is_worse = (self.failed_as, message.event) == (Event.FAILING, Event.STALLED)
+        is_new_halt = message.event in _ROLLOUTS and message.event != self.failed_as
+        if self.failure is None or is_worse or is_new_halt:
             return False
         generation, commit = self.failure
         is_unrendered = bool(message.commit) and message.commit not in (commit, message.version)
@@ -103,7 +111,8 @@ class Told(Stored):
         return [verdict.model_copy(update=changes)]
 
     def _fail(self, message: Message, now: float) -> Message:
-        is_relapse = message.generation == self.deployed and now - self.at < STEADY_SECONDS
+        is_relapse = message.generation == self.deployed and (self.is_flapping or now - self.at < STEADY_SECONDS)
+        self.failed_as = message.event
         self.failure, self.is_flapping = (message.generation, message.commit), is_relapse
         message.is_flapping = is_relapse
         message.also = [Event.STALLED] if message.event in _ROLLOUTS else []

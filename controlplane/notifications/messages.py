@@ -106,6 +106,8 @@ class Message(Stored):
     # The commit that it is about, which may be one that failed to render.
     commit: str | None = None
     repository: str | None = None
+    # A commit that does not render has none, and the last one's author is not to blame for it.
+    has_revision: bool = True
     last_change: LastChange | None = None
     # How many messages were left out since the last one.
     folded: int = 0

@@ -75,13 +75,20 @@ def of_result(resource: Resource, status: Object | None, run: Object | None) -> 
     if resource.provider and resource.provider.parent.internal:
         return
     before, status = _health(resource.status), status or resource.status
-    if _health(status) != before:
+    earlier = {"earlier": before.event, "earlier_generation": before.generation}
+    if resource.deleted_at and resource.origin:
+        # A commit that is under way will never be Ready now.
+        ending = _message(resource, Event.SUPERSEDED, "").model_copy(update={"generation": None, "commit": None})
+        yield Observation(message=ending, **earlier)
+    if (health := _health(status)) != before:
         event, condition = _cause(status)
         message = _message(resource, event or Event.PROGRESSING, condition.get("message", ""), condition.get("reason"))
         if event == Event.DEPLOYED:
             message.why = ""
+        elif event == Event.STALLED and health.source_failure:
+            # The commit that was to mend it may be the one that fails.
+            message.why = f"{health.source_failure.rstrip('.')}. {message.why}"
         is_neutral = event is None or (event == Event.PROGRESSING and bool(resource.deleted_at))
-        earlier = {"earlier": before.event, "earlier_generation": before.generation}
         yield Observation(message=message, is_neutral=is_neutral, **earlier)
     if run and run["found_drift"]:
         drift = [action["message"] for action in run["actions"] if "drift" in action]
@@ -106,6 +113,7 @@ def _message(resource: Resource, event: Event, why: str, reason: str | None = No
     if origin := Origin.of(resource):
         in_force = origin.commit if origin.is_current and not origin.obstacle else ""
         message.commit = (origin.obstacle and origin.obstacle.commit) or in_force or None
+        message.has_revision = not (origin.is_current and origin.obstacle and origin.obstacle.commit)
         message.version = origin.shown.revision or None
     return message
 
