@@ -11,13 +11,13 @@ from django.urls import reverse
 
 from api.urls import VIEWS
 from controlplane.accounts.models import Grant
-from controlplane.administration import repositories
+from controlplane.administration import notifiers, repositories
 from controlplane.dashboard.site import PAGES
-from controlplane.engine.models import Event
+from controlplane.engine.models import Event, InventoryItem
 from controlplane.store.models import Revision
 from controlplane.store.revisions import OPERATOR
 from tests.fleets.support import FLEET
-from tests.support.objects import NAMESPACE, bundle, config_map, make
+from tests.support.objects import NAMESPACE, bundle, config_map, make, workload
 from tests.support.people import api_as, browser_as, person
 
 PEOPLE = ["anonymous", "outsider", "viewer", "editor", "admin", "superuser"]
@@ -60,6 +60,10 @@ ROUTES = {
     "repositories/<repository>/check": {"get": "superuser"},
     # No token stands in for a signature.
     "repositories/<repository>/webhook": {"post": set()},
+    "notifiers": {"get": "outsider", "post": "admin"},
+    "notifiers/<notifier>": dict.fromkeys(["get", "put", "patch", "delete"], "admin"),
+    "notifiers/<notifier>/test": {"post": "admin"},
+    "notifiers/<notifier>/deliveries": {"get": "admin"},
     "grants": {"get": "outsider", "post": "admin"},
     "grants/<int:id>": {"delete": "admin"},
     **{route: {"get": "superuser", "post": "superuser"} for route in ("users", "groups")},
@@ -101,7 +105,7 @@ ADMIN_PAGES = {
         ["index", "resources", "history", "clusters", "cluster", "tokens", "kubeconfig", "delete_many"], "outsider"
     ),
     "matrix": "outsider",
-    **dict.fromkeys(["resource", "compare"], "viewer"),
+    **dict.fromkeys(["resource", "compare", "workload"], "viewer"),
     **dict.fromkeys(
         [
             "edit",
@@ -112,6 +116,8 @@ ADMIN_PAGES = {
     ),
     "act abandon": "admin",
     "erase": "superuser",
+    **dict.fromkeys(["notifiers", "add_notifier"], "outsider"),
+    **dict.fromkeys(["notifier", "edit_notifier", "remove_notifier"], "admin"),
     **dict.fromkeys(
         ["register", "edit_cluster", "check_cluster", "pause_cluster", "resume_cluster", "remove_cluster"], "superuser"
     ),
@@ -128,10 +134,12 @@ ADMIN_PAGES = {
 @pytest.fixture
 def world(harness, superuser, proxy):
     repositories.register(OPERATOR, {"metadata": {"name": "sandbox"}, "spec": {"url": proxy.endpoint.server}})
+    notifier = {"url": proxy.endpoint.server, "clusters": ["sandbox"], "namespaces": [harness.namespace]}
+    notifiers.add(OPERATOR, {"metadata": {"name": "sandbox"}, "spec": notifier})
     harness.cluster.patch(
         NAMESPACE, harness.namespace, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}
     )
-    resource = harness.until_ready(harness.apply(bundle(config_map(MARKER), name=MARKER)))
+    resource = harness.until_ready(harness.apply(bundle(config_map(MARKER), workload("web", replicas=0), name=MARKER)))
     people = {"anonymous": None, "superuser": superuser, "outsider": person("outsider", "admin", namespace="elsewhere")}
     for name, role in (("viewer", "view"), ("editor", "edit"), ("admin", "admin")):
         people[name] = person(name, role, cluster="sandbox", namespace=harness.namespace)
@@ -186,6 +194,7 @@ def test_every_route_as_everyone(harness, world):
             "name": MARKER,
             "id": key,
             "repository": "sandbox",
+            "notifier": "sandbox",
         }
         values["plural"] = "clusterbundles" if is_wide else "bundles"
         sent = wide if is_wide else document
@@ -193,6 +202,11 @@ def test_every_route_as_everyone(harness, world):
             values["plural"], sent = "fleets", fleet
         if route.startswith(("users/", "groups/")):
             values["name"] = "viewer"
+        if route.startswith("notifiers"):
+            sent = {
+                "metadata": {"name": "sandbox"},
+                "spec": {"clusters": ["sandbox"], "namespaces": [harness.namespace]},
+            }
         if route.endswith("/events/<name>"):
             values["name"] = f"{MARKER}.{Event.objects.filter(name=MARKER, kind='Bundle')[0].pk:x}"
         path = "/" + re.sub(r"<(?:\w+:)?(\w+)>", lambda match, values=values: str(values[match[1]]), route)
@@ -231,6 +245,7 @@ def test_every_page_as_everyone(world):
     browsers = {who: browser_as(user) for who, user in people.items()}
     for entry, least in ADMIN_PAGES.items():
         name, *action = entry.split()
+        action += [InventoryItem.objects.get(owner=uid, kind="Deployment").uid] if name == "workload" else []
         route = PAGES.get(name, [""])[0]
         url = reverse(
             f"admin:{name}", args=[uid, *action] if "uid" in route else ["sandbox"] if "<name>" in route else []
