@@ -160,3 +160,22 @@ def test_fleets_and_gitsyncs_confirm_no_guess(harness, git, plan, planner):
     assert assert_no_oracle(lambda guess: plan(fleet(guess), "/fleet"))["counts"] == {"unchecked": 1}
     assert assert_no_oracle(at_a_commit_with)["counts"] == {"unchecked": 1}
     assert not any("plans" in (row.authority or {}) for row in Resource.objects.all())
+
+
+@pytest.mark.parametrize("trace", ["release", "deleted", "overwritten"])
+def test_no_guess_at_a_quote_in_an_earlier_revision_is_confirmed(harness, git, plan, trace):
+    hooks = [config_map("hook", {"annotations": {"helm.sh/hook": "pre-upgrade"}})] if trace == "release" else []
+
+    def objects(password):
+        return config_map("a", url=f"db://shop:{password}@db"), config_map("other", v="1"), *hooks
+
+    harness.cluster.create(secret("variables", password=RIGHT))
+    git.commit({"deploy/a.yaml": manifests(*objects("${password}"))})
+    harness.until_ready(harness.apply(from_git(git, substituteFrom=[{"kind": "Secret", "name": "variables"}])))
+    harness.act("pause", bundle(), "an incident")
+    harness.act("patch", bundle(), {"spec": {"source": None, "objects": list(objects("")[1:])}})
+    if trace != "release":
+        harness.cluster.patch(CONFIG_MAP, "a", {"data": {"url": "none"}})
+    if trace == "deleted":
+        harness.cluster.delete(CONFIG_MAP, "a")
+    assert "other" not in actions(assert_no_oracle(lambda guess: plan(bundle(*objects(guess)))))

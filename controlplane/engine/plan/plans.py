@@ -20,7 +20,7 @@ from controlplane.engine.inventory.coverage import Coverage
 from controlplane.engine.inventory.items import Inventory
 from controlplane.engine.inventory.references import WatchedReferences
 from controlplane.engine.plan import entries
-from controlplane.engine.plan.withheld import StoredObjects, WithholdingWriter
+from controlplane.engine.plan.withheld import StoredObjects, WithholdingWriter, forget_earlier_digests
 from controlplane.engine.reconcile import dependencies, passes
 from controlplane.engine.reconcile.change_sets import subject_of
 from controlplane.engine.reconcile.foresight import Foresight
@@ -167,6 +167,7 @@ def _rehearse(rehearsal: _Rehearsal, foreseen: Foresight, author: Author, previe
         return entries.entry(resource, rehearsal.saved, failure)
     if isinstance(subject.writer, WithholdingWriter):
         (stored := StoredObjects(subject)).blank_guesses()
+        forget_earlier_digests(subject)
         entry = stored.completed(_entry_for(rehearsal, foreseen, author))
     else:
         with withholding.secrets(withheld=False):

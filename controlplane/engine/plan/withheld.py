@@ -7,12 +7,15 @@ from typing import Any
 from controlplane.apply import diffs
 from controlplane.apply.labels import OWNER_LABEL
 from controlplane.diffing.plans import UNCHECKED
+from controlplane.documents import withholding
 from controlplane.documents.redaction import MASK
 from controlplane.documents.values import Object, canonical, dig
 from controlplane.documents.withholding import PLACEHOLDER, is_incomplete
 from controlplane.engine.censoring import Censor
+from controlplane.engine.reconcile.releases import record
 from controlplane.engine.reconcile.subjects import Subject
 from controlplane.engine.writers import DryRunWriter
+from controlplane.store import sealing
 from controlplane.store.installation import identity
 from controlplane.store.models import Resource
 
@@ -66,6 +69,20 @@ class StoredObjects:
     def _diff(self, old: Object, new: Object) -> list[Object]:
         found = diffs.between(_masked(old), _masked(new), [], self._subject.secrets.redactor, identity().digest)
         return [one for one in found if None in (one["from"], one["to"]) or MASK not in (one["from"], one["to"])]
+
+
+def forget_earlier_digests(subject: Subject) -> None:
+    """Until it is Ready, what was applied may quote a secret that the stored objects do not, and match a guess."""
+    stored = Resource.objects.filter(pk=subject.resource.pk).first()
+    if stored is None or stored.is_ready:
+        return
+    with withholding.secrets(withheld=False):
+        if not sealing.secrets_of(stored).knows_any:
+            return
+    for item in subject.inventory.items():
+        item.applied_manifest = item.applied_manifest and PLACEHOLDER
+    if release := subject.resource.memory.get(record.KEY):
+        release["digest"] = PLACEHOLDER
 
 
 def _key(manifest: Object) -> bytes:
