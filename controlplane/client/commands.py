@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from controlplane.client import SUMMARIES, printing, waiting
@@ -24,6 +25,11 @@ _NAMING_OPTIONS = {
     "ClusterBundle": ("--cluster-bundle", "Likewise. -n is then the namespace of objects that name none."),
     "Fleet": ("--fleet", "A stored Fleet, for --ref."),
     "GitSync": ("--gitsync", "A stored GitSync, for --ref."),
+}
+_RENDERERS = {
+    "Chart.yaml": "helm template",
+    "kustomization.yaml": "kustomize build",
+    "kustomization.yml": "kustomize build",
 }
 
 
@@ -112,6 +118,9 @@ def _documents(names: Sequence[str]) -> list[Document]:
     """Each input must give something: with the others alone, a bundle would lose that one's objects."""
     documents, problems = [], []
     for name in dict.fromkeys(names):
+        for marker, renderer in _RENDERERS.items():
+            if any(Path(name).glob(marker)):
+                raise ClientError(f"{name} holds {marker}, so it must be rendered. Pipe `{renderer}` into -f -.")
         found, unreadable = read_files([name])
         if not (found or unreadable):
             unreadable = [f"{shown_name(name)} holds no documents. Did the command that made it fail?"]

@@ -36,10 +36,20 @@ def _files(names: Iterable[str]) -> Iterator[tuple[str, bool]]:
         if name == "-" or not Path(name).is_dir():
             yield name, False
             continue
-        for path in sorted(Path(name).rglob("*")):
-            is_hidden = any(part.startswith(".") for part in path.relative_to(name).parts)
-            if path.suffix.lower() in _SUFFIXES and path.is_file() and not is_hidden:
-                yield str(path), True
+        yield from ((str(path), True) for path in _below(Path(name), set()))
+
+
+def _below(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """With what cannot be read, so that it is reported: a bundle would lose the objects that were passed over."""
+    seen.add(folder.resolve())
+    try:
+        for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
+            if path.is_dir():
+                yield from () if path.resolve() in seen else _below(path, seen)
+            elif path.suffix.lower() in _SUFFIXES and (path.is_file() or not path.exists()):
+                yield path
+    except OSError:
+        yield folder
 
 
 def _content(name: str) -> bytes:

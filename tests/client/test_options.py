@@ -1,5 +1,6 @@
 import pytest
 
+from controlplane.documents.files import read_files
 from tests.support.stack import run_command
 
 
@@ -25,3 +26,23 @@ def test_help_lists_both_and_the_client_loads_no_django():
     assert "--cluster-bundle" in result.stdout
     assert "controlplane.client.server" in result.stderr
     assert "django" not in result.stderr
+
+
+def test_nothing_below_a_folder_is_passed_over_in_silence(tmp_path):
+    for name in ("manifests/a", "shared/b"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / f"{name}.yaml").write_text(f"kind: {name}")
+    for link, target in {"linked": "../shared", "loop": ".", "gone.yaml": "../submodule/db.yaml"}.items():
+        (tmp_path / "manifests" / link).symlink_to(target)
+    documents, problems = read_files([str(tmp_path / "manifests")])
+    assert [one.content["kind"] for one in documents] == ["manifests/a", "shared/b"]
+    assert problems == [f"{tmp_path}/manifests/gone.yaml: No such file or directory"]
+
+
+@pytest.mark.parametrize(
+    ("marker", "words"), [("kustomization.yaml", "kustomize build"), ("Chart.yaml", "helm template")]
+)
+def test_a_folder_that_must_be_rendered_names_the_way(tmp_path, marker, words):
+    (tmp_path / marker).write_text("resources: []")
+    result = run_command("plan", "--bundle", "shop", "-f", str(tmp_path), "--kubeconfig", "absent")
+    assert (result.returncode, words in result.stderr) == (1, True), result.stderr
