@@ -35,7 +35,8 @@ class Server:
         if not (match := _PLACE.fullmatch(urlsplit(endpoint.server).path)):
             raise ClientError(
                 f"The context {name} is not a control plane's: its server, {endpoint.server}, "
-                "ends in neither /clusters/NAME nor /fleet. Name another with --context."
+                "ends in neither /clusters/NAME nor /fleet. Name another with --context, "
+                "such as `controlplane` in the kubeconfig that `up` writes."
             )
         self.place = match[2]
         self._root = endpoint.server.removesuffix(self.place)

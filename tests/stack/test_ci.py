@@ -85,8 +85,8 @@ def test_the_documented_pipeline(stack, tmp_path):
         assert result.returncode == 0, result.stderr
         return result.stdout.decode()
 
-    stack.kubectl("create", "namespace", "shop")
-    stack.kubectl("label", "namespace", "shop", "pod-security.kubernetes.io/enforce=baseline")
+    for arguments in re.findall(r"^kubectl (.*)", RECIPE, re.MULTILINE):
+        stack.kubectl(*shlex.split(arguments))
     commands = re.findall(r"^controlplane create_token .*", RECIPE, re.MULTILINE)
     configs = dict(
         zip(["Plan", "Deploy"], (shell(one, CONTROLPLANE_DIR=str(stack.directory)) for one in commands), strict=True)
