@@ -1,6 +1,7 @@
 """Access reviews, namespaces and events, as Kubernetes clients ask for them. The real kubectl is in tests/stack."""
 
 import json
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -73,12 +74,22 @@ def test_impersonation_is_refused_and_not_ignored(api):
     assert api("GET", "/clusters", headers={"impersonate-user": "bo"}).status_code == 403
 
 
-def watched(call, path):
-    chunks = call("GET", f"{path}&watch=true&timeoutSeconds=5").streaming_content
+@pytest.fixture
+def watch(api):
+    """Opens watches, and ends them with the test: an open one counts against the process's limit."""
+    with ExitStack() as stack:
+        yield (
+            lambda path: (
+                stack.enter_context(closing(api("GET", f"{path}&watch=true&timeoutSeconds=5"))).streaming_content
+            )
+        )
+
+
+def changes_in(chunks):
     return (json.loads(line) for chunk in chunks for line in chunk.splitlines())
 
 
-def test_namespaces_are_those_that_one_may_see(harness, api, monkeypatch):
+def test_namespaces_are_those_that_one_may_see(harness, api, watch, monkeypatch):
     monkeypatch.setattr(namespaces, "POLL_SECONDS", 0.01)
     harness.apply(bundle(name="app"))
     path, team = f"{ROOT}/api/v1/namespaces", api_as(person("bo", "view", namespace="shop"))
@@ -86,15 +97,15 @@ def test_namespaces_are_those_that_one_may_see(harness, api, monkeypatch):
     listed = api("GET", path).json()
     assert {one["metadata"]["name"] for one in listed["items"]} == {"default", harness.namespace}
     path += f"?resourceVersion={listed['metadata']['resourceVersion']}"
-    watch = api("GET", f"{path}&watch=true&timeoutSeconds=5").streaming_content
-    assert next(watch) == b""
+    chunks = watch(path)
+    assert next(chunks) == b""
     harness.apply(bundle(name="app", metadata={"namespace": "new"}))
-    change = json.loads(next(watch))
+    change = json.loads(next(chunks))
     assert (change["type"], change["object"]["metadata"]["name"]) == ("ADDED", "new")
-    assert [change["object"]["code"] for change in watched(api, path)] == [410]
+    assert [change["object"]["code"] for change in changes_in(watch(path))] == [410]
 
 
-def test_a_watch_of_events_gives_each_once_and_only_those_selected(harness, api, monkeypatch):
+def test_a_watch_of_events_gives_each_once_and_only_those_selected(harness, api, watch, monkeypatch):
     monkeypatch.setattr(events, "POLL_SECONDS", 0.01)
     harness.until_ready(harness.apply(bundle(config_map("a"), name="app")))
     path = f"{ROOT}/api/v1/events?fieldSelector=involvedObject.name=app,involvedObject.apiVersion={GROUP}/v1"
@@ -104,15 +115,15 @@ def test_a_watch_of_events_gives_each_once_and_only_those_selected(harness, api,
     assert [one["note"] for one in later["items"]] == [one["message"] for one in listed["items"]]
     assert api("GET", f"{path}beta1").json()["items"] == []
     assert api_as(person("bo", "view", namespace="shop"))("GET", path).json()["items"] == []
-    whole = watched(api, path)
+    whole = changes_in(watch(path))
     assert sorted(next(whole)["object"]["metadata"]["name"] for _ in listed["items"]) == sorted(
         one["metadata"]["name"] for one in listed["items"]
     )
     harness.until_ready(harness.apply(bundle(config_map("other"), name="other")))
     harness.until_ready(harness.apply(bundle(config_map("a"), config_map("b"), name="app")))
-    onwards = watched(api, f"{path}&resourceVersion={listed['metadata']['resourceVersion']}")
+    onwards = changes_in(watch(f"{path}&resourceVersion={listed['metadata']['resourceVersion']}"))
     news = [one for one in api("GET", path).json()["items"] if one not in listed["items"]]
     assert 0 < len(news) < Event.objects.count() - len(listed["items"])
-    for watch in (whole, onwards):
-        heard = [next(watch)["object"] for _ in news]
+    for changes in (whole, onwards):
+        heard = [next(changes)["object"] for _ in news]
         assert all(one in heard for one in news)
