@@ -15,15 +15,20 @@ def shown_name(name: str) -> str:
     return "standard input" if name == "-" else name
 
 
-def read_files(names: Iterable[str], counts: Callable[[str], object] = bool) -> tuple[list[Document], list[str]]:
+def read_files(
+    names: Iterable[str], counts: Callable[[str], object] = lambda text: True
+) -> tuple[list[Document], list[str]]:
     """The documents, and a sentence for each file that cannot be read. `counts` picks among a folder's texts."""
     documents, problems = [], []
     for name, is_from_folder in _files(names):
         shown = shown_name(name)
         try:
             text = text_of(_content(name))
-            if not is_from_folder or counts(text):
-                documents += [Document(one.content, f"{shown}, {one.place}") for one in read_documents(text)]
+            if is_from_folder and not counts(text):
+                continue
+            if is_from_folder and not text.strip():
+                raise UnreadableError("it is empty. Did the command that made it fail? If not, put a comment in it.")
+            documents += [Document(one.content, f"{shown}, {one.place}") for one in read_documents(text)]
         except UnreadableError as error:
             problems.append(f"{shown}: {error}")
         except OSError as error:

@@ -46,3 +46,10 @@ def test_a_folder_that_must_be_rendered_names_the_way(tmp_path, marker, words):
     (tmp_path / marker).write_text("resources: []")
     result = run_command("plan", "--bundle", "shop", "-f", str(tmp_path), "--kubeconfig", "absent")
     assert (result.returncode, words in result.stderr) == (1, True), result.stderr
+
+
+def test_a_blank_file_in_a_folder_is_taken_for_a_command_that_failed(tmp_path):
+    for name, text in {"a.yaml": "kind: A", "b.yaml": "\n", "c.yaml": "# Nothing yet."}.items():
+        (tmp_path / name).write_text(text)
+    [problem] = read_files([str(tmp_path)])[1]
+    assert problem.startswith(f"{tmp_path}/b.yaml: it is empty")
