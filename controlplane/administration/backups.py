@@ -32,6 +32,8 @@ PAUSE = "Restored from a backup. Read the plan, then resume the cluster."
 _LEFT_OUT = {"django_migrations", "django_session", "engine_heartbeat", "engine_watch", "store_change"}
 # Its trigger fills it as the sealed values are restored.
 _LEFT_OUT.add("store_sealedscope")
+# Only a form of a session that is left out can read one.
+_LEFT_OUT.add("dashboard_receipt")
 
 
 def _copy(table: str, columns: list[str], direction: str) -> sql.Composed:
