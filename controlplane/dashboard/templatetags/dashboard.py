@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from django import template
@@ -9,6 +9,7 @@ from django.utils.safestring import SafeString
 
 from controlplane.apply import drift
 from controlplane.clusters.models import FLEET
+from controlplane.documents.values import timestamp
 from controlplane.documents.writing import to_yaml
 from controlplane.history import entries
 from controlplane.store.representation import summary
@@ -73,10 +74,8 @@ def cluster_name(place: object) -> str:
 def moment(time: datetime | str | None) -> str:
     if not time:
         return ""
-    exact = datetime.fromisoformat(time) if isinstance(time, str) else time
-    return format_html(
-        '<time datetime="{0}" title="{0}">{1}</time>', exact.isoformat(timespec="seconds"), f"{exact:%b %d %H:%M:%S}"
-    )
+    exact = (datetime.fromisoformat(time) if isinstance(time, str) else time).astimezone(UTC)
+    return format_html('<time datetime="{}">{}</time>', timestamp(exact), f"{exact:%Y-%m-%d %H:%M:%S} UTC")
 
 
 @register.filter
