@@ -11,6 +11,7 @@ from django.shortcuts import render
 
 from controlplane.accounts.access import Access
 from controlplane.clusters.models import FLEET
+from controlplane.kinds.registry import installed
 from controlplane.store.errors import NotFound
 from controlplane.store.models import Resource, Revision
 from controlplane.store.revisions import Author
@@ -35,12 +36,17 @@ def author_of(request: HttpRequest) -> Author:
     return Author(request.user.get_username(), "admin", access_of(request))
 
 
-def visible_resources(request: HttpRequest) -> QuerySet[Resource]:
+def granted_resources(request: HttpRequest) -> QuerySet[Resource]:
     return Resource.objects.filter(access_of(request).resources()).select_related("cluster").defer("last_pass")
 
 
+def visible_resources(request: HttpRequest) -> QuerySet[Resource]:
+    """What is listed, counted and selected. An internal one's trouble shows on the resource that waits for it."""
+    return granted_resources(request).exclude(kind__in=installed().internal_kinds())
+
+
 def resource_or_404(request: HttpRequest, uid: UUID) -> Resource:
-    if resource := visible_resources(request).filter(pk=uid).first():
+    if resource := granted_resources(request).filter(pk=uid).first():
         return resource
     raise NotFound("That resource is gone, or you have no grant on it.")
 

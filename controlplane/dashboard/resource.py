@@ -12,6 +12,7 @@ from controlplane.dashboard import waves, workloads
 from controlplane.dashboard.excerpts import excerpt
 from controlplane.dashboard.pages import (
     access_of,
+    granted_resources,
     keeper_of,
     last_revision_or_404,
     page,
@@ -31,7 +32,7 @@ MOST_CHILDREN = 200
 
 
 def show(request: HttpRequest, uid: UUID) -> HttpResponse:
-    resource = visible_resources(request).select_related("work").filter(pk=uid).first()
+    resource = granted_resources(request).select_related("work").filter(pk=uid).first()
     timeline = history_pages.timeline(request, dict.fromkeys(entries.SOURCES, Q(resource_uid=uid)))
     if resource is None:
         last = last_revision_or_404(request, uid)

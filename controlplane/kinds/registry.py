@@ -46,6 +46,9 @@ class Registry:
     def all(self) -> list[AnyProvider]:
         return sorted(self._providers.values(), key=lambda provider: provider.parent.name)
 
+    def internal_kinds(self) -> list[str]:
+        return [name for name, provider in self._by_name.items() if provider.parent.internal]
+
 
 @cache
 def installed() -> Registry:

@@ -99,7 +99,7 @@ def test_lists_counts_search_and_history_show_only_what_is_granted(harness):
         assert "unseen" not in answer.text
     assert "Grant" not in answers[0].text
     assert call("GET", "/clusters/-/apis/knative.stream-stack.tanx/v1/brokers").json()["items"] == []
-    assert "<strong>2</strong> Ready" in answers[3].text
+    assert "<strong>1</strong> Ready" in answers[3].text
 
 
 @pytest.mark.parametrize("way_out", ["unlabelled", "privileged", "broker", "account", "user", "group", "elsewhere"])
