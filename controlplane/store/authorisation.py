@@ -9,7 +9,7 @@ from controlplane.clusters.references import ObjectRef
 from controlplane.kinds.declarations import Needs
 from controlplane.kinds.registry import installed
 from controlplane.store.errors import Forbidden
-from controlplane.store.models import describe
+from controlplane.store.models import Resource, describe
 from controlplane.store.revisions import ENGINE, Author
 from controlplane.store.targets import Target
 
@@ -58,6 +58,14 @@ def require_sight_of(author: Author, target: Target, needs: Sequence[Needs]) -> 
         if not (need.provided or may_see(author.access, target.cluster.name, (need.kind, need.namespace, need.name))):
             other = describe(need.kind, need.namespace, need.name)
             raise Forbidden(f"{need.field} names {other}, on which {author.name} needs the role view.")
+
+
+def name_for_readers_of(resource: Resource, other: Resource | None) -> str:
+    """For status, history and plans, which read the same to everyone who may see the resource."""
+    is_confined = resource.provider and resource.provider.is_confined
+    place = "" if resource.cluster.is_fleet else resource.cluster.name, resource.namespace if is_confined else ""
+    least = Scope(Role.VIEW, *place, resource.kind)
+    return str(other) if other and least.includes(scope_of(Target.of(other), Role.VIEW)) else "another resource"
 
 
 def may_see(access: Access, cluster: str, key: tuple[str, str, str]) -> bool:

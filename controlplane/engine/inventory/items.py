@@ -19,7 +19,7 @@ from controlplane.clusters.errors import ClusterError
 from controlplane.clusters.models import Cluster
 from controlplane.clusters.references import ObjectRef
 from controlplane.documents.values import Object
-from controlplane.engine.inventory import contention
+from controlplane.engine.inventory import contention, ownership
 from controlplane.engine.inventory.coverage import Coverage
 from controlplane.engine.inventory.observed import (
     Observed,
@@ -83,9 +83,13 @@ class Claim:
 class NotOurs(Stall):
     """The object is someone else's."""
 
-    def __init__(self, ref: ObjectRef, why: str) -> None:
-        super().__init__(f"{ref} {why}", "Conflict")
+    def __init__(self, ref: ObjectRef, why: str, place: str = "") -> None:
+        super().__init__(f"{ref} {why} ({place})" if place else f"{ref} {why}", "Conflict")
         self.why = why
+
+    @property
+    def is_adoptable(self) -> bool:
+        return self.why == ownership.NOT_OURS
 
 
 class Inventory:
@@ -125,8 +129,7 @@ class Inventory:
     def refuse_if_rivals(self, cluster: Cluster, ref: ObjectRef) -> None:
         rivals = InventoryItem.objects.filter(**_place(cluster, ref)).exclude(owner=self._owner)
         if owner := rivals.values_list("owner", flat=True).first():
-            rival = Resource.objects.only("kind", "namespace", "name").filter(pk=owner).first()
-            raise NotOurs(ref, f"is owned by {rival}")
+            raise NotOurs(ref, ownership.owned_by(self._owner, owner))
 
     def reserve(self, cluster: Cluster, refs: Sequence[ObjectRef], claim: Claim) -> None:
         """Store claims ahead of their use, all in one statement with the fence. Those of rivals are passed over."""

@@ -8,6 +8,7 @@ from controlplane.documents.values import Object, dig
 from controlplane.engine.inventory.lineage import Lives
 from controlplane.engine.models import InventoryItem
 from controlplane.store import annotations as steering
+from controlplane.store.authorisation import name_for_readers_of
 from controlplane.store.installation import identity
 from controlplane.store.models import Resource, Revision
 
@@ -58,6 +59,11 @@ def was_made_for(lives: Lives, live: Object) -> bool:
             owner = UUID(labels.get(OWNER_LABEL, ""))
             return str(owner) in lives.uids or not Revision.objects.filter(resource_uid=owner).exists()
     return False
+
+
+def owned_by(asker: Resource, owner: UUID) -> str:
+    rivals = Resource.objects.select_related("cluster").only("group", "kind", "namespace", "name", "cluster")
+    return f"is owned by {name_for_readers_of(asker, rivals.filter(pk=owner).first())}"
 
 
 def obstacle_to_adoption(permission: str | None, live: Object, is_invited: bool) -> str | None:

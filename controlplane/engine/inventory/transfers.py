@@ -49,6 +49,18 @@ def possible_takers(giver: Resource, items: Sequence[InventoryItem]) -> list[Res
     return list(rows.exclude(pk=giver.pk).order_by("created_at"))
 
 
+def may_name_unowned(resource: Resource) -> bool:
+    """False if all that it names is known to be in an inventory, its own or another's."""
+    if not (resource.provider and resource.provider.declares):
+        return resource.provider is not None
+    refs = list(resource.provider.declares(parent_of(resource, resource.provider)))
+    items = InventoryItem.objects.filter(cluster=resource.cluster_id, name__in={ref.name for ref in refs})
+    held = set(items.values_list("group", "kind", "namespace", "name"))
+    return any(
+        held.isdisjoint((*ref.type.group_kind, place, ref.name) for place in (ref.namespace, "")) for ref in refs
+    )
+
+
 def _key(item: InventoryItem) -> _Key:
     return item.group, item.kind, item.namespace, item.name
 

@@ -78,8 +78,8 @@ def plan_each(owner: Subject, author: Author, children: Sequence[Wanted]) -> dic
 
 def obstacle_to_adoption(owner: Resource, lives: Lives, row: Resource) -> str:
     """Why the owner may not take a resource that is not its own, if so."""
-    if rival := row.owner_id and Resource.objects.only("kind", "namespace", "name").filter(pk=row.owner_id).first():
-        return f"is owned by {rival}"
+    if row.owner_id and Resource.objects.filter(pk=row.owner_id).exists():
+        return ownership.owned_by(owner, row.owner_id)
     may_adopt = owner.annotations.get(ADOPT) in ("true", TAKEOVER)
     return "" if may_adopt or str(row.released_by) in lives.uids else ownership.NOT_OURS
 

@@ -11,6 +11,7 @@ from controlplane.store.origins import SOURCE_READY, Origin
 from controlplane.store.rows import CLUSTER_PAUSED
 
 KEPT = "Kept"
+ADOPTABLE = "Adoptable"
 _TYPES = ("Ready", "Reconciling", "Stalled")
 _STATUSES = {
     Outcome.READY: ("True", "False", "False"),
@@ -43,13 +44,20 @@ def conditions_for(
         conditions.append(_condition(resource, SOURCE_READY, *origin.condition))
     if kept:
         conditions.append(_condition(resource, KEPT, "True", "DeletionOverruled", kept))
+    if result.is_contested:
+        why = "What it lacks belongs to another resource or installation, so adoption would not help."
+        conditions.append(_condition(resource, ADOPTABLE, "False", "OwnedByAnother", why))
+    return conditions + _paused(resource)
+
+
+def _paused(resource: Resource) -> list[Object]:
     if pause := resource.pause:
         until = f" (until {timestamp(pause.until)})" if pause.until else ""
-        conditions.append(_condition(resource, "Paused", "True", "Paused", pause.reason + until))
-    elif resource.cluster.paused:
+        return [_condition(resource, "Paused", "True", "Paused", pause.reason + until)]
+    if resource.cluster.paused:
         why = f"The cluster is paused: {resource.cluster.paused}"
-        conditions.append(_condition(resource, "Paused", "True", CLUSTER_PAUSED, why))
-    return conditions
+        return [_condition(resource, "Paused", "True", CLUSTER_PAUSED, why)]
+    return []
 
 
 def _own_condition(resource: Resource, name: str, status: str, reason: str, message: str) -> Object:

@@ -50,7 +50,7 @@ class Convergence:
                     return (yield from self._read_and_write())
         except NotOurs as conflict:
             # So that the pass comes back the moment the other object goes.
-            if self.destination.read_and_follow(ref) is None and conflict.why == ownership.NOT_OURS:
+            if self.destination.read_and_follow(ref) is None and conflict.is_adoptable:
                 yield Timer(0)
             if self.step.yields_to_others:
                 return self._foreign()

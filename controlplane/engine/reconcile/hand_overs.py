@@ -14,6 +14,7 @@ from controlplane.engine.reconcile.session import Session
 from controlplane.engine.writers import Withheld
 from controlplane.kinds.signals import Stall, Wait
 from controlplane.store.admission import parent_of
+from controlplane.store.authorisation import name_for_readers_of
 from controlplane.store.models import Resource
 
 
@@ -25,7 +26,8 @@ def hand_over(session: Session, items: Sequence[InventoryItem]) -> list[Inventor
             session.writer.permit("is yet to be handed over")
             for item in _wanted_and_writable(session, taker, movable):
                 if session.inventory.transfer(item, taker):
-                    session.record(Change(item.ref, ChangeAction.MOVED, step=item.step, taker=str(taker)))
+                    name = name_for_readers_of(session.resource, taker)
+                    session.record(Change(item.ref, ChangeAction.MOVED, step=item.step, taker=name))
                     del movable[item.key[1:]]
     return [item for item in items if session.inventory.get(item.ref)]
 
@@ -47,6 +49,7 @@ def _wanted_and_writable(
             if error.code not in (403, 404):
                 raise
             if error.code == 403 and not dependencies.is_provided_for(taker, parent):
-                raise Wait(f"{item.ref} may go to {taker}, which is yet to get its rights", seconds=1) from None
+                name = name_for_readers_of(session.resource, taker)
+                raise Wait(f"{item.ref} may go to {name}, which is yet to get its rights", seconds=1) from None
         else:
             yield item

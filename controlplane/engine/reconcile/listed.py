@@ -50,7 +50,7 @@ class Listed:
         if ref.key not in self._positions or not (place := self._places.get(self._positions[ref.key])):
             return error
         if isinstance(error, NotOurs):
-            return NotOurs(ref, f"{error.why} ({place})")
+            return NotOurs(ref, error.why, place)
         if isinstance(error, Stall):
             return Stall(f"{error} ({place})", error.reason)
         return ApiError(error.code, f"{error.message} ({place})") if isinstance(error, ApiError) else error

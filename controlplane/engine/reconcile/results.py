@@ -16,6 +16,7 @@ from controlplane.clusters.errors import ApiError, ClusterError, UnknownKind, Un
 from controlplane.clusters.references import ObjectRef
 from controlplane.documents.redaction import Redactor
 from controlplane.documents.wording import MOST_NAMED, enumeration, listing
+from controlplane.engine.inventory.items import NotOurs
 from controlplane.kinds.context import Child
 from controlplane.kinds.signals import Stall, Wait
 from controlplane.store.installation import identity
@@ -70,6 +71,8 @@ class Result:
     not_after: float = math.inf
     # None if it waits on purpose, or not at all.
     headway: Headway | None = None
+    # Whether the objects that it conflicts over all have an owner, so that adoption would not help.
+    is_contested: bool = False
 
     @property
     def is_timed(self) -> bool:
@@ -146,6 +149,8 @@ def result_for(error: BaseException, redactor: Redactor) -> Result:
             is_on_purpose = error.reason != "Progressing" or (error.seconds or 0) >= PROGRESS_DEADLINE_SECONDS
             headway = None if is_on_purpose else Headway.at(str(error))
             return Result(Outcome.WAITING, error.reason, str(error), headway=headway)
+        case NotOurs():
+            return Result(Outcome.STALLED, error.reason, str(error), is_contested=not error.is_adoptable)
         case Stall():
             return Result(Outcome.STALLED, error.reason, str(error))
         case Unreachable():
@@ -187,4 +192,6 @@ def combined(results: Sequence[Result]) -> Result:
     message = listing([result.message for result in ranked])
     parts = [result.headway for result in ranked if result.headway]
     headway = Headway.at("".join(part.state for part in parts), sum(part.pods for part in parts)) if parts else None
-    return replace(ranked[0], message=message, not_before=max(result.not_before for result in ranked), headway=headway)
+    not_before = max(result.not_before for result in ranked)
+    is_contested = ranked[0].is_contested and all(one.is_contested for one in ranked if one.reason == ranked[0].reason)
+    return replace(ranked[0], message=message, not_before=not_before, headway=headway, is_contested=is_contested)
