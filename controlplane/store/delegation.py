@@ -1,8 +1,11 @@
 """Resources of no cluster, such as Fleets, write other resources. They do so with a person's rights, and alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from uuid import UUID
 
-from controlplane.accounts.access import Access
+from controlplane.accounts.access import Access, Scope
+from controlplane.accounts.models import Role
 from controlplane.clusters.models import FLEET
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.db import query
@@ -15,10 +18,10 @@ from controlplane.store.targets import Target
 
 DEEPEST = 4
 AUTHORING = (Operation.CREATE, Operation.UPDATE, Operation.RENDER, Operation.ROLLBACK, Operation.RESTORE)
-_OWNER = """
-    SELECT kind, owner.name, packed_spec #>> '{source,git,url}', packed_spec #>> '{source,git,path}'
+_OWNERS = """
+    SELECT uid, kind, owner.name, packed_spec #>> '{source,git,url}', packed_spec #>> '{source,git,path}'
     FROM store_resource AS owner JOIN clusters_cluster AS cluster ON cluster.id = cluster_id
-    WHERE uid = %(uid)s AND cluster.name = %(fleet)s
+    WHERE uid = ANY(%(uids)s) AND cluster.name = %(fleet)s
 """
 
 
@@ -33,18 +36,52 @@ def require_right_place(target: Target) -> None:
         )
 
 
+class Ties:
+    """What binds some resources to others, read once for all of them."""
+
+    def __init__(self, resources: Sequence[Resource]) -> None:
+        self._resources = resources
+
+    def require_reach(self, author: Author, resource: Resource, reach: Iterable[ObjectRef] = ()) -> None:
+        if resource.cluster.is_fleet and not author.access.allows(Scope(Role.EDIT)):
+            authorisation.require_reach(author, [*reach, *self._held.get(resource.pk, [])])
+
+    def refuse_hand_edit(self, author: Author, resource: Resource) -> None:
+        if way := self.way_to_change(author, resource):
+            raise Conflict(f"{resource} belongs to {way}. In an incident, pause this one.", Target.of(resource).details)
+
+    def way_to_change(self, author: Author, resource: Resource) -> str:
+        """Empty unless another's pass alone may."""
+        if resource.owner_id is None or resource.owner_id == author.through:
+            return ""
+        return self._ways.get(resource.owner_id, "")
+
+    @cached_property
+    def _held(self) -> dict[UUID | None, list[ObjectRef]]:
+        held: dict[UUID | None, list[ObjectRef]] = {}
+        rows = Resource.objects.filter(owner__in=[one.pk for one in self._resources if one.cluster.is_fleet])
+        for owner, kind, *names in rows.values_list("owner", "kind", "namespace", "name", "cluster__name"):
+            held.setdefault(owner, []).append(ObjectRef(ObjectType("", kind), *names))
+        return held
+
+    @cached_property
+    def _ways(self) -> dict[UUID, str]:
+        ways, owners = {}, list({one.owner_id for one in self._resources if one.owner_id})
+        for uid, kind, name, url, path in query(_OWNERS, {"uids": owners, "fleet": FLEET}):
+            where = f"in its repository, {url}{'' if path == '.' else f', under {path}'}" if url else "there"
+            ways[uid] = f"the {kind} {name}, under /fleet; make the change {where}"
+        return ways
+
+
 def require_reach(author: Author, resource: Resource, reach: Iterable[ObjectRef] = ()) -> None:
-    if resource.cluster.is_fleet:
-        rows = resource.owned.values_list("kind", "namespace", "name", "cluster__name")
-        held = (ObjectRef(ObjectType("", kind), *names) for kind, *names in rows)
-        authorisation.require_reach(author, [*reach, *held])
+    Ties([resource]).require_reach(author, resource, reach)
 
 
 def vouch(author: Author, resource: Resource, reach: Iterable[ObjectRef] = ()) -> None:
     """From now on it writes as this author, whose grants must cover all that it has written and would write."""
     require_reach(author, resource, reach)
     # What a GitSync owns has that one's authority, whoever retries it.
-    if resource.cluster.is_fleet and not _way_to_change(author, resource):
+    if resource.cluster.is_fleet and not Ties([resource]).way_to_change(author, resource):
         resource.authority = {"name": author.name} | author.access.remembered()
 
 
@@ -65,18 +102,7 @@ def authors_of(resource: Resource, after: int, through: int) -> set[str]:
 
 
 def refuse_hand_edit(author: Author, resource: Resource) -> None:
-    if way := _way_to_change(author, resource):
-        raise Conflict(f"{resource} belongs to {way}. In an incident, pause this one.", Target.of(resource).details)
-
-
-def _way_to_change(author: Author, resource: Resource) -> str:
-    """Empty unless another's pass alone may."""
-    if resource.owner_id in (None, author.through):
-        return ""
-    for kind, name, url, path in query(_OWNER, {"uid": resource.owner_id, "fleet": FLEET}):
-        where = f"in its repository, {url}{'' if path == '.' else f', under {path}'}" if url else "there"
-        return f"the {kind} {name}, under /fleet; make the change {where}"
-    return ""
+    Ties([resource]).refuse_hand_edit(author, resource)
 
 
 def refuse_as_child(owner: Resource, child: Resource) -> None:

@@ -158,9 +158,8 @@ class Changes(Batch):
         if generation not in (None, resource.generation):
             problem = f"is at generation {resource.generation}, not {generation}; read its plan again"
             raise Conflict(f"{resource} {problem}", target.details)
-        if generation is None and not resource.needs_confirmation:
-            problem = f"has no pruning that waits for confirmation at generation {resource.generation}"
-            raise Conflict(f"{resource} {problem}", target.details)
+        if generation is None:
+            require_pending_prune(resource)
         delegation.require_reach(self.author, resource)
         return self.decide(resource, Operation.CONFIRM)
 
@@ -226,5 +225,15 @@ class Changes(Batch):
         return resource
 
 
+def require_pending_prune(resource: Resource) -> None:
+    if not resource.needs_confirmation:
+        problem = f"has no pruning that waits for confirmation at generation {resource.generation}"
+        raise Conflict(f"{resource} {problem}", Target.of(resource).details)
+
+
+def already_exists(target: Target) -> AlreadyExists:
+    return AlreadyExists(f"{target} already exists", target.details)
+
+
 def _refuse_existing(target: Target) -> Saved:
-    raise AlreadyExists(f"{target} already exists", target.details)
+    raise already_exists(target)
