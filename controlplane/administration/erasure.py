@@ -46,7 +46,7 @@ def erase(batch: Changes, subject: Revision, spec: ErasureSpec) -> Erased:
     audit.require_superuser(batch.author, "erase history")
     if not subject.group:
         raise NotFound(f"{subject.subject} is no resource, and its history holds no secret.")
-    named, live = revisions.namesakes_of(subject), _lock_live(subject)
+    named, live = revisions.namesakes_of(subject), lock_live(subject)
     outlines = erasure.outlines_of(named)
     current = next((one for one in outlines if live and (one.uid, one.number) == (live.uid, live.revision)), None)
     chosen = {one.pk for one in outlines if one != current} if spec.all else set()
@@ -77,7 +77,7 @@ def erase(batch: Changes, subject: Revision, spec: ErasureSpec) -> Erased:
     return erased
 
 
-def _lock_live(subject: Revision) -> Resource | None:
+def lock_live(subject: Revision) -> Resource | None:
     place = {field: getattr(subject, field) for field in ("group", "kind", "namespace", "name")}
     return (
         Resource.objects.filter(cluster__name=subject.cluster, **place)

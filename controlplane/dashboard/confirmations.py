@@ -101,6 +101,7 @@ def confirm(
     if done := earlier(request):
         return done.respond(request)
     own: Object = {"form": form, "action": question, "problem": problem, "seen": _digest(known, foreseen)}
+    own["obstacle"] = known.get("obstacle") or foreseen.get("obstacle")
     own["return_to"] = way_back(request, question.home)
     return page(request, question.template, question.title, **values | known | foreseen | own)
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from django import forms
-from django.contrib import messages
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.urls import reverse
 
 from controlplane.accounts.models import Role
+from controlplane.dashboard.confirmations import Done, Question, confirm
 from controlplane.dashboard.outgoing import changes_for
-from controlplane.dashboard.pages import author_of, page, revisions_of
+from controlplane.dashboard.pages import author_of, revisions_of
 from controlplane.documents.values import Object
 from controlplane.engine.plan import plans
 from controlplane.fleets import decisions
@@ -33,8 +34,6 @@ def _number() -> forms.IntegerField:
 
 class _Form(forms.Form):
     message = forms.CharField(required=False, label_suffix="", max_length=2000, help_text="Why, for the history.")
-    # The Fleet's revision when the page was shown.
-    seen = _number()
 
     @property
     def details(self) -> Object:
@@ -54,28 +53,29 @@ class _SkipForm(_Form):
     field_order = ["cluster"]
 
 
-def _going_out(request: HttpRequest, fleet: Fleet, wave: str, generation: int) -> Object:
+def _going_out(fleet: Fleet, wave: str, generation: int) -> Object:
     targets = {cluster: generation for cluster, name in fleet.waves_of.items() if name == wave}
+    return {"groups": changes_for(fleet, targets)}
+
+
+def _changes_held(request: HttpRequest, fleet: Fleet, wave: str, generation: int) -> QuerySet[Revision]:
     state = fleet.progress.waves.get(wave)
     revisions = revisions_of(request, fleet.resource.pk).filter(
         operation__in=delegation.AUTHORING, generation__gt=state.passed if state else 0, generation__lte=generation
     )
-    # A plan is of the newest generation. It asks every cluster, so it is made only on request.
-    may_plan = generation == fleet.resource.generation
-    return {
-        "groups": changes_for(fleet, targets),
-        "entries": revisions.defer("content")[:MOST_REVISIONS],
-        "may_plan": may_plan,
-        "plan": _plan(request, fleet.resource) if may_plan and "plan" in request.GET else [],
-    }
+    return revisions.defer("content")[:MOST_REVISIONS]
 
 
 def _plan(request: HttpRequest, resource: Resource) -> list[Object]:
-    as_shown = Preconditions(uid=str(resource.pk), revision=resource.revision)
+    as_shown = Preconditions(uid=str(resource.pk))
     return plans.plan(author_of(request), lambda batch: [Saved(batch.lock(Target.of(resource), as_shown), "unchanged")])
 
 
-def _going_back(request: HttpRequest, fleet: Fleet, generation: int) -> Object:
+def _reached(fleet: Fleet, **details: Any) -> Object:
+    return {"affected": {"Its clusters": [", ".join(sorted(fleet.waves_of))] if fleet.waves_of else []}}
+
+
+def _going_back(fleet: Fleet, generation: int) -> Object:
     earlier = {
         name: one.before if one.passed == generation else one.passed for name, one in fleet.progress.waves.items()
     }
@@ -94,7 +94,7 @@ class Decision:
     form: type[_Form]
     check: Callable[..., Any]
     run: Callable[..., Resource]
-    preview: Callable[..., Object] | None = None
+    shows: Callable[..., Object] = _reached
     is_final: bool = False
 
 
@@ -102,7 +102,7 @@ DECISIONS: dict[str, Decision] = {
     Operation.APPROVE: Decision(
         "Approve",
         "Approve generation {generation} of {fleet} for the wave {wave}",
-        "Approved generation {generation} for the wave {wave}.",
+        "Approved generation {generation} of {fleet} for the wave {wave}.",
         "This goes out. The approval counts for generation {generation} alone; a later one asks again.",
         _ApprovalForm,
         Fleet.check_approval,
@@ -112,7 +112,7 @@ DECISIONS: dict[str, Decision] = {
     Operation.RETRY: Decision(
         "Retry",
         "Retry the rollout of {fleet}",
-        "The rollout is tried again.",
+        "The rollout of {fleet} is tried again.",
         "A halted rollout goes on, and an undone one starts again. From now on, members are written with your rights.",
         _Form,
         Fleet.check_retry,
@@ -121,7 +121,7 @@ DECISIONS: dict[str, Decision] = {
     Operation.SKIP: Decision(
         "Skip",
         "Skip a cluster of {fleet}",
-        "Skipped the cluster {cluster}.",
+        "The rollout of {fleet} skips the cluster {cluster}.",
         "Until the Fleet next changes, the rollout does not wait for this cluster. If its wave has halted or was "
         "undone, the content goes on to the others.",
         _SkipForm,
@@ -131,7 +131,7 @@ DECISIONS: dict[str, Decision] = {
     Operation.UNDO: Decision(
         "Undo",
         "Undo generation {generation} of {fleet}",
-        "Generation {generation} is being undone.",
+        "Generation {generation} of {fleet} is being undone.",
         "Each cluster that has generation {generation} goes back to what passed its wave before. The spec stays, so "
         "the Fleet is Stalled until you change it, roll it back or retry.",
         _UndoForm,
@@ -144,46 +144,49 @@ DECISIONS: dict[str, Decision] = {
 
 
 def decide(request: HttpRequest, resource: Resource, name: str) -> HttpResponse:
-    decision, author = DECISIONS[name], author_of(request)
-    authorisation.require(author, Role.EDIT, Target.of(resource))
-    is_sent = request.method == "POST"
-    asked = decision.form(request.POST if is_sent else request.GET.dict() | {"seen": resource.revision})
-    if not asked.is_valid():
-        raise BadRequest(" ".join(f"{field}: {errors[0]}" for field, errors in asked.errors.items()))
-    details = asked.details
-    try:
-        fleet = Fleet(resource)
-    except Stall as stall:
-        raise Conflict(str(stall)) from None
-    if is_sent and _make(request, resource, name, asked):
-        return redirect("admin:resource", resource.pk)
-    decision.check(fleet, author, **details)
-    form = decision.form(initial=asked.cleaned_data | {"seen": resource.revision})
+    decision, author, target = DECISIONS[name], author_of(request), Target.of(resource)
+    authorisation.require(author, Role.EDIT, target)
+    form = decision.form(request.POST if request.method == "POST" else request.GET)
+    form.is_valid()
+    if faults := [f"{field}: {errors[0]}" for field, errors in form.errors.items() if field != "message"]:
+        raise BadRequest(" ".join(faults))
+    details, home, opened = form.details, reverse("admin:resource", args=[resource.pk]), _opened(resource)
     if "cluster" in form.fields:
-        form.fields["cluster"].widget.choices = [(one, one) for one in sorted({*fleet.waves_of, details["cluster"]})]
-    return page(
+        form.fields["cluster"].widget.choices = [(one, one) for one in sorted({*opened.waves_of, details["cluster"]})]
+    # A plan is of the newest generation. It asks every cluster, so it is made only on request.
+    is_approval = name == Operation.APPROVE
+    may_plan = is_approval and details["generation"] == resource.generation
+
+    def facts() -> Object:
+        with changes(author) as batch:
+            fleet = _opened(batch.lock(target, Preconditions(uid=str(resource.pk))))
+        if twin := fleet.made_already(name, details):
+            return {"obstacle": f"{twin} has already done that."}
+        decision.check(fleet, author, **details)
+        # One that names its generation holds whatever is saved later.
+        about = details if "generation" in details else fleet.resource.revision
+        return {"about": about} | decision.shows(fleet, **details)
+
+    def act(entered: Object) -> Done:
+        with changes(author, message=entered["message"]) as batch:
+            decision.run(batch, target, **details)
+        return Done(decision.done.format(fleet=resource, **details), home)
+
+    title, effect = decision.title.format(fleet=resource, **details), decision.effect.format(**details)
+    return confirm(
         request,
-        "decision",
-        decision.title.format(fleet=resource, **details),
+        Question(title, decision.label, effect, home, decision.is_final, "decision"),
+        facts,
+        act,
+        preview=lambda: {"plan": _plan(request, resource) if may_plan and "plan" in request.GET else []},
         form=form,
-        action=decision,
-        effect=decision.effect.format(**details),
-        is_stale=is_sent,
-        **(decision.preview(request, fleet, **details) if decision.preview else {}),
+        may_plan=may_plan,
+        entries=_changes_held(request, opened, **details) if is_approval else [],
     )
 
 
-def _make(request: HttpRequest, resource: Resource, name: str, form: _Form) -> bool:
-    """False if the Fleet has changed since the page was shown, and the decision does not name its generation."""
-    target, details = Target.of(resource), form.details
-    with changes(author_of(request), message=form.cleaned_data["message"]) as batch:
-        batch.lock(target, Preconditions(uid=str(resource.pk)))
-        since = Revision.objects.filter(resource_uid=resource.pk, number__gt=form.cleaned_data["seen"])
-        if twin := since.filter(operation=name, details=details).values_list("author", flat=True).first():
-            messages.info(request, f"{twin} has already done that.")
-        elif "generation" not in details and since.filter(operation__in=delegation.AUTHORING).exists():
-            return False
-        else:
-            DECISIONS[name].run(batch, target, **details)
-            messages.success(request, DECISIONS[name].done.format(**details))
-    return True
+def _opened(resource: Resource) -> Fleet:
+    try:
+        return Fleet(resource)
+    except Stall as stall:
+        raise Conflict(str(stall)) from None

@@ -6,14 +6,20 @@ from django import forms
 from django.contrib import messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.urls import reverse
 
 from controlplane.administration import audit, erasure
-from controlplane.dashboard.pages import author_of, last_revision_or_404, page
+from controlplane.dashboard.confirmations import Done, Question, answering_repeats, confirm
+from controlplane.dashboard.pages import author_of, last_revision_or_404
+from controlplane.dashboard.stakes import where
 from controlplane.documents.values import Object
 from controlplane.store.errors import Refusal
-from controlplane.store.installation import identity
 from controlplane.store.writes import changes
+
+_EFFECT = (
+    "For a secret that was saved by mistake. These revisions lose their content, diff and message for good, and the "
+    "runs and events since the first of them are deleted. Earlier backups still hold the secret, so change it too."
+)
 
 
 class ErasureForm(forms.Form):
@@ -30,23 +36,35 @@ class ErasureForm(forms.Form):
         return erasure.ErasureSpec(**entered | overruled)
 
 
+@answering_repeats
 def erase(request: HttpRequest, uid: UUID) -> HttpResponse:
     last, author = last_revision_or_404(request, uid), author_of(request)
     audit.require_superuser(author, "erase history")
     form = ErasureForm(request.POST or request.GET or None, label_suffix="")
-    shown: Object = {}
-    try:
-        if form.is_valid():
+    subject, home = last.subject + where([last.cluster]), reverse("admin:resource", args=[uid])
+
+    def run() -> erasure.Erased:
+        with changes(author) as batch:
+            return erasure.erase(batch, last, form.spec())
+
+    def facts() -> Object:
+        # Outside the rehearsal, whose locks go when it is rolled back.
+        erasure.lock_live(last)
+        if not form.is_valid():
+            return {}
+        try:
             with transaction.atomic():
-                with changes(author) as batch:
-                    erased = erasure.erase(batch, last, form.spec())
-                seen = identity().digest(erased.items)
-                is_confirmed = bool(erased.revisions) and request.POST.get("seen") == seen
-                transaction.set_rollback(not is_confirmed)
-            if is_confirmed:
-                messages.success(request, f"Erased {len(erased.revisions)} of the revisions of {last.subject}.")
-                return redirect("admin:resource", uid)
-            shown = {"erased": erased, "seen": seen}
-    except Refusal as refusal:
-        shown = {"problem": str(refusal)}
-    return page(request, "erase", f"Erase history of {last.subject}", form=form, last=last, **shown)
+                erased = run()
+                transaction.set_rollback(True)
+        except Refusal as refusal:
+            return {"caveat": str(refusal)}
+        return {"erased": erased.items, "notes": erased.notes}
+
+    def act(entered: Object) -> Done:
+        if count := len(run().revisions):
+            return Done(f"Erased {count} of the revisions of {subject}.", home)
+        return Done(f"Nothing was left to erase there of {subject}.", home, messages.INFO)
+
+    outdated = "Nothing is erased yet. Check what this choice would erase now."
+    question = Question(f"Erase history of {subject}", "Erase", _EFFECT, home, True, "erase", outdated)
+    return confirm(request, question, facts, act, form=form, own_uid=str(uid), subject=last.subject)

@@ -17,7 +17,7 @@ from controlplane.fleets.reporting import LEAVING
 from controlplane.fleets.schema import GROUP, KIND, Phase
 from controlplane.kinds.signals import Stall
 from controlplane.store.errors import Refusal
-from controlplane.store.models import Operation, Resource, Revision
+from controlplane.store.models import Operation, Resource
 
 # A wave with more clusters takes a whole row, and has smaller cells.
 ROOMY = 8
@@ -36,16 +36,12 @@ def is_fleet(resource: Resource) -> bool:
     return (resource.group, resource.kind) == (GROUP, KIND)
 
 
-class Offers:
+class _OpenDecisions:
     """Each asks the very check that the decision makes. One that awaits its pass is not offered again."""
 
     def __init__(self, request: HttpRequest, resource: Resource) -> None:
         self._author = author_of(request)
-        self._fleet = fleet = _to_decide_on(request, resource)
-        unread = (
-            Revision.objects.filter(resource_uid=resource.pk, number__gt=fleet.progress.revision) if fleet else None
-        )
-        self._made = [] if unread is None else list(unread.values_list("operation", "details"))
+        self._fleet = _to_decide_on(request, resource)
 
     def approval(self, wave: Object) -> bool:
         details = {"wave": wave["name"], "generation": wave.get("generation")}
@@ -64,13 +60,13 @@ class Offers:
         return newest if self._is_open(Operation.UNDO, {"generation": newest}, Fleet.check_undo) else None
 
     def _is_open(self, operation: Operation, details: Object, check: Callable[..., Any]) -> bool:
-        if self._fleet is None or (operation, details) in self._made:
+        if self._fleet is None:
             return False
         try:
             check(self._fleet, self._author, **details)
         except Refusal:
             return False
-        return True
+        return not self._fleet.made_already(operation, details)
 
 
 def _may_edit_fleets(request: HttpRequest) -> bool:
@@ -85,7 +81,7 @@ def _to_decide_on(request: HttpRequest, resource: Resource) -> Fleet | None:
 
 
 def picture(request: HttpRequest, resource: Resource) -> Object:
-    offers = Offers(request, resource)
+    offers = _OpenDecisions(request, resource)
     # The newest last, for a cluster that has two while one replaces the other.
     members = visible_resources(request).filter(owner=resource).order_by("created_at")
     uids = dict(members.values_list("cluster__name", "pk"))
@@ -97,7 +93,7 @@ def picture(request: HttpRequest, resource: Resource) -> Object:
     return {"waves": waves, "may_retry": offers.retry(), "undoable": offers.undo()}
 
 
-def _wave(wave: Object, newest: int, uids: Object, offers: Offers) -> Object:
+def _wave(wave: Object, newest: int, uids: Object, offers: _OpenDecisions) -> Object:
     cells = [
         cell | {"uid": uids.get(cell["name"]), "is_behind": cell.get("generation") != newest}
         for cell in wave.get("clusters", [])
@@ -133,5 +129,5 @@ def approvals(request: HttpRequest) -> Iterator[tuple[Resource, Object]]:
     for uid in waiting.order_by("name").values_list("pk", flat=True):
         # One at a time, since the caller wants only the first few, and a template may be large.
         if resource := waiting.filter(pk=uid).first():
-            offers = Offers(request, resource)
+            offers = _OpenDecisions(request, resource)
             yield from ((resource, wave) for wave in resource.status["waves"] if offers.approval(wave))

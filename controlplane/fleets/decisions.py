@@ -10,13 +10,14 @@ from controlplane.accounts.access import Scope
 from controlplane.accounts.models import Role
 from controlplane.clusters.models import Cluster
 from controlplane.clusters.references import ObjectRef
+from controlplane.documents.values import Object
 from controlplane.fleets import registry, rules
 from controlplane.fleets.progress import Progress
 from controlplane.fleets.schema import GROUP, KIND, FleetSpec, Phase, Wave
 from controlplane.store import authorisation, delegation
 from controlplane.store.admission import parent_of
 from controlplane.store.errors import Conflict, Forbidden, NotFound
-from controlplane.store.models import Operation, Resource, State
+from controlplane.store.models import Operation, Resource, Revision, State
 from controlplane.store.origins import SOURCE_READY
 from controlplane.store.revisions import Author
 from controlplane.store.targets import Target
@@ -42,6 +43,18 @@ class Fleet:
     @property
     def stalled(self) -> list[ObjectRef]:
         return [member.ref for member in self.members if member.state == State.STALLED]
+
+    def made_already(self, operation: str, details: Object) -> str:
+        """Who made this very decision, if it awaits its pass or is an approval that the wave no longer waits for."""
+        state = self.progress.waves.get(details.get("wave", ""))
+        is_lasting = operation == Operation.APPROVE and not (state and state.phase == Phase.AWAITING_APPROVAL)
+        after = 0 if is_lasting else self.progress.revision
+        twins = Revision.objects.filter(
+            resource_uid=self.resource.pk, number__gt=after, operation=operation, details=details
+        )
+        if not is_lasting and self.resource.revision <= after:
+            return ""
+        return twins.values_list("author", flat=True).first() or ""
 
     def check_approval(self, author: Author, wave: str, generation: int) -> None:
         """Of the generation that the wave waits with, or ahead of time of the newest."""

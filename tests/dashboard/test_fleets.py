@@ -71,7 +71,7 @@ def test_an_approval_shows_what_goes_out_and_counts_once_and_for_that_alone(brow
     assert submit(browser, url, shown, message="go").status_code == 302
     assert "approve" not in links(browser, page_of(resource))
     harness.until_ready(resource)
-    assert (submit(browser, url, shown).status_code, count("approve")) == (302, 2)
+    assert ("ada has already done that" in submit(browser, url, shown).text, count("approve")) == (True, 2)
     assert harness.cluster.get(CONFIG_MAP, "settings")["data"] == {"version": SCRIPT}
     assert "<strong>Approve</strong> wave prod, generation 3, by" in browser.get(page_of(resource)).text
     for url in (*pages_about(resource), "/admin/applications/"):
@@ -139,7 +139,7 @@ def test_a_retry_does_not_vouch_for_a_change_that_came_after_its_page(browser, h
     resource = harness.apply(broken("1"))
     shown = browser.get(url := offered(harness, browser, resource, "retry"))
     harness.apply(broken("2"))
-    assert ("someone changed the Fleet meanwhile" in submit(browser, url, shown).text, count("retry")) == (True, 0)
+    assert ("things have changed" in submit(browser, url, shown).text, count("retry")) == (True, 0)
 
 
 def test_a_member_points_to_its_fleet_and_offers_no_edit(browser, harness):

@@ -27,6 +27,7 @@ from tests.support.objects import (
     refused_fields,
     secret,
 )
+from tests.support.pages import form_values
 
 pytestmark = pytest.mark.least_rbac("FirewallDeployment")
 
@@ -235,7 +236,7 @@ def test_the_roll_action_rolls_once_through_crashes(harness, firewall, crash, br
     firewall.start()
     page = f"/admin/resources/{firewall.resource['metadata']['uid']}"
     assert "Roll the set" in browser.get(f"{page}/").text
-    assert browser.post(f"{page}/roll-set/", {"confirmed": "1"}).status_code == 302
+    assert browser.post(f"{page}/roll-set/", form_values(browser.get(f"{page}/roll-set/").text)).status_code == 302
     for _ in range(2):
         crash(harness, firewall.resource)
         harness.run_pass(firewall.resource)
