@@ -6,7 +6,7 @@ No line starts with users' text, which could close a code fence or be taken for 
 from collections.abc import Iterable, Iterator, Sequence
 
 from controlplane.diffing.lines import ADDED, GAP, REMOVED, clipped, lines_of
-from controlplane.diffing.plans import FAULTS, Row, Summary
+from controlplane.diffing.plans import FAULTS, HOOK, Row, Summary
 from controlplane.documents.wording import listing, printable
 
 # GitHub takes 65,536 characters. The rest is for the frame, and a heading of the job's own.
@@ -14,12 +14,12 @@ COMMENT_BYTES = 63_000
 NOTES_BYTES = 6_000
 MOST_LINES_OF_A_DIFF = 120
 LONGEST_MESSAGE = 1_000
-_SIGNS = {"delete": "-", "replace": "-", "conflict": "!", "error": "!", "create": "+", "unchecked": "?"}
+_SIGNS = {"delete": "-", "replace": "-", "conflict": "!", "error": "!", "create": "+", HOOK: "+", "unchecked": "?"}
 _COLOURS = {"-": 31, "!": 31, "+": 32, "~": 33, "?": 33}
 
 
 def as_text(summary: Summary, in_colour: bool) -> str:
-    has_owners = _has_owners(summary)
+    has_owners = summary.has_owners
     lines = [line for row in summary.rows for line in (*_head(row, has_owners), *_diff(row))]
     if in_colour:
         lines = [f"\x1b[{_COLOURS[line[0]]}m{line}\x1b[0m" if line[0] in _COLOURS else line for line in lines]
@@ -28,7 +28,7 @@ def as_text(summary: Summary, in_colour: bool) -> str:
 
 def as_markdown(summary: Summary) -> str:
     """If not all fits, diffs go first, and deletions and faults last."""
-    has_owners, notes = _has_owners(summary), _fitting([[note] for note in _notes(summary)], NOTES_BYTES, "notes")
+    has_owners, notes = summary.has_owners, _fitting([[note] for note in _notes(summary)], NOTES_BYTES, "notes")
     room = COMMENT_BYTES - _size(notes)
     faults = _fitting([_head(row, has_owners) for row in summary.rows if row.action in FAULTS], room // 3, "faults")
     losses = [row for row in summary.rows if row.action in ("delete", "replace")]
@@ -49,17 +49,13 @@ def failure_as_markdown(lines: Sequence[str]) -> str:
     return f"### There is no plan.\n\n{_fenced(shown)}"
 
 
-def _has_owners(summary: Summary) -> bool:
-    """Whether there are several to tell apart."""
-    return len({row.owner for row in summary.rows} - {""}) > 1
-
-
 def _head(row: Row, has_owners: bool) -> list[str]:
     where = f" in {listing(row.clusters)}" if row.clusters else ""
     owner = f"  ({row.owner})" if has_owners and row.owner else ""
+    marks = (f"  ({row.hook})" if row.hook else "") + (f"  [{row.footnote}]" if row.footnote else "")
     remarks = [row.message, row.unchecked and f"Not checked: {row.unchecked}."]
     return [
-        f"{_SIGNS.get(row.action, '~')} {row.action:<9} {_safe(row.subject + where + owner)}",
+        f"{_SIGNS.get(row.action, '~')} {row.action:<9} {_safe(row.subject + where + owner + marks)}",
         *(f"    > {_safe(remark)}" for remark in remarks if remark),
     ]
 
@@ -73,7 +69,7 @@ def _diff(row: Row) -> Iterator[str]:
 
 
 def _notes(summary: Summary) -> list[str]:
-    return [f"# {_safe(note)}" for note in summary.notes]
+    return [f"# {_safe(note)}" for note in (*summary.footnotes, *summary.notes)]
 
 
 def _safe(text: str) -> str:

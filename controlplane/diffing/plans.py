@@ -9,6 +9,7 @@ from controlplane.documents.values import Object
 from controlplane.documents.wording import listing
 
 UNCHECKED = "unchecked"
+HOOK = "hook"
 FAULTS = ("conflict", "error")
 # In the order of a plan. `save` is a resource whose edit changes nothing in a cluster.
 _COUNTED_AS = {
@@ -20,6 +21,7 @@ _COUNTED_AS = {
     "adopt": "to adopt",
     "change": "to change",
     "create": "to create",
+    HOOK: "to run as a hook",
     "save": "to save",
     UNCHECKED: "unchecked",
     "orphan": "orphaned",
@@ -27,6 +29,8 @@ _COUNTED_AS = {
 _ORDER = {action: index for index, action in enumerate(_COUNTED_AS)}
 # The message of any other says no more than its action does.
 _EXPLAINED = (*FAULTS, "replace", "keep", "orphan")
+# A reason that more rows than this share is given once.
+MOST_REPEATS = 2
 
 
 class Verdict(StrEnum):
@@ -48,18 +52,36 @@ class Row:
     message: str = ""
     unchecked: str = ""
     diff: Sequence[Object] = ()
+    # Subject, action and message in one, where the plan has that.
+    sentence: str = ""
+    # The stage in which it is a hook.
+    hook: str = ""
+    # The number of the footnote that stands for `unchecked`.
+    footnote: int = 0
 
 
 @dataclass(frozen=True)
 class Summary:
     rows: list[Row]
     notes: list[str]
+    footnotes: list[str]
 
     @classmethod
     def of(cls, entries: Sequence[Object]) -> "Summary":
         notes: list[str] = []
         rows = [row for entry in entries for row in _of_entry(entry, notes)]
-        return cls(sorted(rows, key=lambda row: _ORDER[row.action]), list(dict.fromkeys(notes)))
+        rows.sort(key=lambda row: _ORDER[row.action])
+        reasons = Counter(row.unchecked for row in rows if row.unchecked)
+        shared = [reason for reason, count in reasons.items() if count > MOST_REPEATS]
+        numbers = {reason: number for number, reason in enumerate(shared, 1)}
+        return cls(
+            [
+                replace(row, unchecked="", footnote=numbers[row.unchecked]) if row.unchecked in numbers else row
+                for row in rows
+            ],
+            list(dict.fromkeys(notes)),
+            [f"[{numbers[reason]}] Not checked, for {reasons[reason]} objects: {reason}." for reason in shared],
+        )
 
     @property
     def counts(self) -> Counter[str]:
@@ -67,6 +89,11 @@ class Summary:
         for row in self.rows:
             counts[row.action] += len(row.clusters) or 1
         return counts
+
+    @property
+    def has_owners(self) -> bool:
+        """Whether there are several to tell apart."""
+        return len({row.owner for row in self.rows} - {""}) > 1
 
     @property
     def verdict(self) -> Verdict:
@@ -79,7 +106,7 @@ class Summary:
 
     @property
     def sentence(self) -> str:
-        counted = ", ".join(f"{count} {_COUNTED_AS[action]}" for action, count in self.counts.items())
+        counted = ", ".join(tally(action, count) for action, count in self.counts.items())
         lead = {
             Verdict.UNCHANGED: "No changes",
             Verdict.CHANGES: "Changes",
@@ -92,8 +119,17 @@ class Summary:
         return {"verdict": self.verdict.value, "summary": self.sentence, "counts": dict(self.counts)}
 
 
+def tally(action: str, count: int) -> str:
+    return f"{count} to run as hooks" if action == HOOK and count > 1 else f"{count} {_COUNTED_AS[action]}"
+
+
 def name_of(thing: Object) -> str:
     return f"{thing['kind']} {'/'.join(filter(None, [thing.get('namespace'), thing['name']]))}"
+
+
+def hook_names(stage: Object) -> set[str]:
+    """Also without the namespace, which a stage gives even to a cluster-scoped hook."""
+    return {name_of(hook | place) for hook in stage["hooks"] for place in ({}, {"namespace": ""})}
 
 
 def _of_entry(entry: Object, notes: list[str]) -> list[Row]:
@@ -120,18 +156,26 @@ def _within(plan: Object, name: str, notes: list[str]) -> Iterator[Row]:
             yield from (replace(row, owner=name, clusters=group["clusters"]) for row in rows)
             notes += (f"In {listing(group['clusters'])}, {note}" for note in own)
         return
+    hooks = {stage["name"]: hook_names(stage) for stage in stages or ()}
     for change in plan["changes"]:
         if "plan" in change:
             yield from _of_resource(change["plan"], name_of(change), name, notes)
         else:
-            yield Row(
-                change["action"],
-                name_of(change),
-                name,
-                message=change["message"] if change["action"] in _EXPLAINED or "drift" in change else "",
-                unchecked=change.get(UNCHECKED, ""),
-                diff=change.get("diff", ()),
-            )
+            yield _of_change(change, name, name_of(change) in hooks.get(change.get("stage"), ()))
+
+
+def _of_change(change: Object, owner: str, is_hook: bool) -> Row:
+    runs = is_hook and change["action"] == "create"
+    return Row(
+        HOOK if runs else change["action"],
+        name_of(change),
+        owner,
+        message=change["message"] if change["action"] in _EXPLAINED or "drift" in change else "",
+        unchecked=change.get(UNCHECKED, ""),
+        diff=change.get("diff", ()),
+        sentence=f"{name_of(change)} would run" if runs else change["message"],
+        hook=change["stage"] if is_hook else "",
+    )
 
 
 def _of_resource(plan: Object, name: str, owner: str, notes: list[str]) -> list[Row]:

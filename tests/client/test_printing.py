@@ -63,6 +63,23 @@ def test_a_change_far_into_one_line_or_behind_a_mask_is_shown():
     ]
 
 
+def test_a_reason_that_many_objects_share_is_given_once():
+    new = [change("create", f"map-{n}", unchecked="its namespace does not exist yet") for n in range(30)]
+    text = as_text(summary(*new, change("create", "odd", unchecked="its CRD does not exist yet")), False)
+    assert text.count("its namespace does not exist yet") == 1
+    assert "shop/map-29  [1]\n+ create    ConfigMap shop/odd\n    > Not checked: its CRD does not exist yet." in text
+    assert "# [1] Not checked, for 30 objects: its namespace" in text
+
+
+def test_a_hook_is_not_a_plain_creation():
+    hook = change("create", "migrate", stage="pre-install")
+    stages = [{"name": "pre-install", "hooks": [hook]}, {"name": "objects", "hooks": []}]
+    plan = summary(hook, change("create", "a", stage="objects"), stages=stages)
+    assert plan.sentence == "Changes: 1 to create, 1 to run as a hook."
+    assert summary(hook | {"namespace": ""}, stages=stages).counts == {"hook": 1}
+    assert "+ hook      ConfigMap shop/migrate  (pre-install)" in as_text(plan, False)
+
+
 def test_users_text_stays_text():
     text = "```\n</details>@everyone \x1b[2J\r::error::x\u202e\u2028\n```"
     plan = summary(
