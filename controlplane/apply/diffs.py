@@ -6,12 +6,11 @@ from typing import Any
 from controlplane.apply import labels
 from controlplane.apply.access import Digest
 from controlplane.diffing import lines
+from controlplane.diffing.shortening import LONGEST_VALUE, MOST_FIELDS
 from controlplane.documents.redaction import MASK, Redactor
 from controlplane.documents.values import Object, clone, differences, storable
 from controlplane.kinds.embedded import secrets_within, slots_at
 
-MOST_FIELDS = 200
-LONGEST_VALUE = 20_000
 _OUR_LABELS = (labels.INSTALLATION_LABEL, labels.OWNER_LABEL)
 
 

@@ -28,7 +28,7 @@ class Line(NamedTuple):
 
 def lines_of(difference: Object) -> list[Line]:
     """For one field of a `diff`, with its `from` and `to`."""
-    before, after = (_text_of(difference[end]) for end in ("from", "to"))
+    before, after = (text_of(difference[end]) for end in ("from", "to"))
     if None not in (before, after) and str(before).endswith("\n") and str(after).endswith("\n"):
         before, after = str(before)[:-1], str(after)[:-1]
     return list(_compared(*([] if text is None else text.split("\n") for text in (before, after))))
@@ -47,7 +47,7 @@ def clipped(text: str, longest: int = LONGEST_LINE) -> str:
     return text if len(text) <= longest else f"{text[:longest]}…"
 
 
-def _text_of(value: Any) -> str | None:
+def text_of(value: Any) -> str | None:
     if value is None or (isinstance(value, str) and value):
         return value
     return to_yaml(value).removesuffix("...\n").rstrip("\n")

@@ -1,24 +1,19 @@
 """Writing revisions and finding old ones."""
 
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
 
 from controlplane.accounts.access import EVERYWHERE, SUPERUSER, Access
-from controlplane.diffing.lines import abridged
-from controlplane.documents.values import Object, canonical, differences, dig, storable
+from controlplane.diffing.shortening import shortened
+from controlplane.documents.values import Object, differences, dig, storable
 from controlplane.store import annotations as steering
 from controlplane.store import origins, representation, sealing
 from controlplane.store.errors import Conflict, NotFound
 from controlplane.store.models import Operation, Record, Resource, Revision
 from controlplane.store.targets import Target
 from controlplane.store.vault import veiled
-
-MOST_DIFFERENCES = 200
-LONGEST_VALUE = 2000
 
 
 @dataclass(frozen=True)
@@ -39,17 +34,7 @@ OPERATOR = Author("operator", "command", SUPERUSER)
 
 
 def diff_between(before: Object, after: Object) -> list[Object]:
-    def brief(value: Any) -> Any:
-        text = value if isinstance(value, str) else canonical(value).decode()
-        return value if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…"
-
-    def shortened(change: Object) -> Object:
-        old, new = change["from"], change["to"]
-        if isinstance(old, str) and isinstance(new, str):
-            old, new = abridged(old, new)
-        return change | {"from": brief(old), "to": brief(new)}
-
-    return list(map(shortened, islice(differences(veiled(before), veiled(after)), MOST_DIFFERENCES)))
+    return shortened(list(differences(veiled(before), veiled(after))))
 
 
 def row_for(resource: Resource, operation: Operation, author: Author, message: str, before: Object | None) -> Object:
