@@ -90,18 +90,6 @@ def operation(word: str) -> str:
 
 
 @register.filter
-def in_stage(changes: list[Any], stage: dict[str, Any]) -> list[Any]:
-    """Without the plain creation of a hook, which has a row as a hook."""
-    told = {("create", None, hook["kind"], hook["name"]) for hook in stage["hooks"]}
-    return [
-        change
-        for change in changes
-        if change["stage"] == stage["name"]
-        and (change["action"], change.get("unchecked"), change["kind"], change["name"]) not in told
-    ]
-
-
-@register.filter
 def is_short(diff: list[Any]) -> bool:
     """A field can be a whole object, as in a source's first render."""
     return len(diff) <= SHORT_DIFF_FIELDS and len(str(diff)) <= SHORT_DIFF_CHARACTERS
