@@ -71,8 +71,8 @@ def chart_defaults(author: Author, target: Target, document: Object) -> str | No
     source, _ = parse(Source, dig(document, "spec", "source"))
     if source is None:
         return None
-    # A private chart is for those who may deploy it.
-    authorisation.require(author, Role.EDIT, target)
+    # A private chart is for those who may plan with it.
+    authorisation.require(author, Role.PLAN, target)
     fetcher, git, chart = Fetcher(access_for(target.cluster.name, target.namespace)), source.git, source.chart
     release_connection()
     try:

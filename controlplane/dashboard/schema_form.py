@@ -11,13 +11,14 @@ from typing import Any
 
 from django import forms
 
+from controlplane.dashboard.yaml_text import lies_in
 from controlplane.documents.errors import UnreadableError
 from controlplane.documents.reading import read_documents, read_value
 from controlplane.documents.values import Object, clone, dig, field_path
 from controlplane.documents.writing import to_yaml
 from controlplane.kinds.signals import FieldError
 
-MANIFESTS = "manifests"
+MANIFESTS, MULTILINE = "manifests", "multiline"
 _ACRONYMS = ("dns", "html", "id", "ssh", "tls", "url", "uuid")
 
 
@@ -35,12 +36,12 @@ class Slot:
 
     @property
     def style(self) -> str:
-        if self.schema.get("format") in (MANIFESTS, "password", "pem"):
+        if self.schema.get("format") in (MANIFESTS, MULTILINE, "password", "pem"):
             return str(self.schema["format"])
         if "enum" in self.schema or self.schema.get("type") == "boolean":
             return "choice"
         if dig(self.schema, "items", "type") == "string":
-            return "lines"
+            return "choices" if "enum" in self.schema["items"] else "lines"
         return {"string": "text", "integer": "number", "number": "number"}.get(self.schema.get("type", ""), "yaml")
 
     def text_of(self, value: Any) -> str:
@@ -48,7 +49,7 @@ class Slot:
             return ""
         if self.style == MANIFESTS and isinstance(value, list):
             return "---\n".join(map(to_yaml, value))
-        if self.style == "lines" and isinstance(value, list):
+        if self.style in ("lines", "choices") and isinstance(value, list):
             return "\n".join(map(str, value))
         if isinstance(value, dict | list):
             return to_yaml(value) if value else ""
@@ -57,14 +58,18 @@ class Slot:
     def value_of(self, text: str) -> Any:
         """None for an empty field, which leaves the default."""
         if self.style == MANIFESTS:
-            return [document.content for document in read_documents(text)]
+            return [document.content for document in read_documents(text)] or None
         if not text.strip():
             return None
-        if self.style == "lines":
+        if self.style in ("lines", "choices"):
             return [line.strip() for line in text.splitlines() if line.strip()]
         if self.schema.get("type") == "string":
             return text if "\n" in text.strip() else text.strip()
         return read_value(text)
+
+    def is_changed(self, before: str, text: str) -> bool:
+        before = before.replace("\r\n", "\n")
+        return set(before.split("\n")) != set(text.split("\n")) if self.style == "choices" else before != text
 
     def field(self, text: str) -> forms.Field:
         words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", self.path[-1]).split()
@@ -79,7 +84,8 @@ class Slot:
             strip=False,
             widget=self._widget(text),
         )
-        field.widget.attrs["aria-required"] = str(self.is_required).lower()
+        if self.style != "choices":
+            field.widget.attrs["aria-required"] = str(self.is_required).lower()
         return field
 
     def _widget(self, text: str) -> forms.Widget:
@@ -89,9 +95,13 @@ class Slot:
             default = self.text_of(self.schema.get("default"))
             blank = ("", f"default ({default})" if default else "choose one" if self.is_required else "not set")
             return forms.Select(choices=[blank, *((option, option) for option in options)])
+        if self.style == "choices":
+            return _Checkboxes(choices=[(option, option) for option in self.schema["items"]["enum"]])
         attributes = {"placeholder": default or _sketch(self.schema), "spellcheck": "false", "autocomplete": "off"}
         if self.style == MANIFESTS:
             return forms.Textarea({"rows": 24, "data-editor": "yaml"})
+        if self.style == MULTILINE:
+            return forms.Textarea(attributes | {"rows": "6"})
         if self.style == "password":
             return _Unrepeated(attributes | {"rows": "2"})
         if self.style in ("text", "number") and "\n" not in text:
@@ -99,6 +109,17 @@ class Slot:
         return forms.Textarea(
             attributes | {"rows": str(min(12, max(2, text.count("\n") + 1, attributes["placeholder"].count("\n"))))}
         )
+
+
+class _Checkboxes(forms.CheckboxSelectMultiple):
+    """Its text has one choice on each line, as that of any other list."""
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> str:
+        chosen = super().value_from_datadict(data, files, name) or ""
+        return chosen if isinstance(chosen, str) else "\n".join(chosen)
+
+    def format_value(self, value: Any) -> list[str]:
+        return str(value or "").splitlines()
 
 
 class _Unrepeated(forms.Textarea):
@@ -129,6 +150,7 @@ class SchemaForm(forms.Form):
     def __init__(self, schema: Object, base: Object, data: Any = None, files: Any = None) -> None:
         super().__init__(data, files, label_suffix="")
         self._base = base
+        self.unreadable: list[str] = []
         self.slots = list(_slots(schema, (), True))
         for slot in self.slots:
             self.fields[slot.name] = slot.field(slot.text_of(dig(base, *slot.path)))
@@ -141,24 +163,32 @@ class SchemaForm(forms.Form):
 
     def document(self) -> Object | None:
         """None, with errors at their fields, if some text cannot be read."""
-        if not self.is_valid():
+        if not self.is_bound:
             return None
+        document = self.read()
+        return None if self.errors else document
+
+    def read(self) -> Object:
+        """Without the changes of the fields that cannot be read."""
         document = clone(self._base)
         for slot in self.slots:
-            text = self.cleaned_data[slot.name].replace("\r\n", "\n")
-            if text != self.fields[slot.name].initial.replace("\r\n", "\n") or slot.style == MANIFESTS:
+            if slot.is_changed(self.fields[slot.name].initial, text := self.text_in(slot.name)):
                 try:
                     _put(document, slot.path, slot.value_of(text))
                 except UnreadableError as error:
+                    self.unreadable.append(slot.name)
                     self.add_error(slot.name, str(error))
-        return None if self.errors else document
+        return document
+
+    def text_in(self, name: str) -> str:
+        return str(self[name].data or "").replace("\r\n", "\n")
 
     def show(self, causes: Sequence[FieldError]) -> None:
+        """A fault of a whole section stands at the first of its fields that is filled in."""
         for cause in causes[:100]:
-            holders = (
-                slot.name for slot in self.slots if f"{cause.field}.".startswith((f"{slot.name}.", f"{slot.name}["))
-            )
-            name = next(holders, None)
+            holders = [slot.name for slot in self.slots if lies_in(cause.field, slot.name)]
+            inner = [slot.name for slot in self.slots if len(slot.path) > 2 and lies_in(slot.name, cause.field)]
+            name = next(iter(holders or [one for one in inner if self.text_in(one)] or inner), None)
             self.add_error(name, cause.message if name == cause.field else f"{cause.field}: {cause.message}")
 
 

@@ -94,7 +94,7 @@ def differences(old: Any, new: Any, path: tuple[str | int, ...] = ()) -> Iterato
         yield {"field": field_path(path), "from": old, "to": new}
 
 
-def _identity(item: Any) -> str | None:
+def identity_of(item: Any) -> str | None:
     if isinstance(name := dig(item, "metadata", "name"), str):
         return "/".join(str(part) for part in (item.get("kind"), dig(item, "metadata", "namespace"), name) if part)
     return f"name={item['name']}" if isinstance(dig(item, "name"), str) else None
@@ -104,7 +104,7 @@ def _by_identity(old: Any, new: Any) -> tuple[Object, Object] | None:
     """Two lists of named items by name, so that one added item does not make all later ones differ."""
     if not (isinstance(old, list) and isinstance(new, list)):
         return None
-    before, after = ({name: item for item in side if (name := _identity(item))} for side in (old, new))
+    before, after = ({name: item for item in side if (name := identity_of(item))} for side in (old, new))
     is_reordering = canonical(before) == canonical(after)
     return (before, after) if (len(before), len(after)) == (len(old), len(new)) and not is_reordering else None
 

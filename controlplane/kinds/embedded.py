@@ -26,7 +26,7 @@ LONGEST_NAME = 512
 _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]{0,252}/)?[a-z][-a-z0-9]{0,62}")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]{0,62}")
 _KIND_IN_JSON = re.compile(rb'"kind":"(\w+)"')
-_SECRET_FIELDS = {"apiVersion", "kind", "metadata", "type", "data", "stringData", "immutable"}
+SECRET_FIELDS = {"apiVersion", "kind", "metadata", "type", "data", "stringData", "immutable"}
 
 Sensitive = Iterable[str | Callable[[Object], Iterable[ValuePath]]]
 # A value's path, and the object that holds it under the path's last key.
@@ -167,7 +167,7 @@ def _text_problems(values: Any, *path: str) -> Iterator[tuple[ValuePath, str]]:
 def _data_problems(manifest: Object) -> Iterator[tuple[ValuePath, str]]:
     if manifest.get("kind") == "Secret" and not may_be_custom(manifest):
         # A value under a misspelt stringData may be stored unsealed.
-        yield from (((key,), "unknown field") for key in manifest.keys() - _SECRET_FIELDS)
+        yield from (((key,), "unknown field") for key in manifest.keys() - SECRET_FIELDS)
         size = yield from _measure(manifest, plain="stringData", encoded="data")
     elif (manifest.get("apiVersion"), manifest.get("kind")) == ("v1", "ConfigMap"):
         size = yield from _measure(manifest, plain="data", encoded="binaryData")

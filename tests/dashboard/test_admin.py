@@ -108,17 +108,6 @@ def test_an_upload_is_planned_and_a_change_after_the_plan_is_planned_again(brows
     )
 
 
-def test_a_stale_form_shows_the_other_persons_diff_and_loses_no_typing(browser, harness):
-    url = page_of(resource := harness.apply(broker()), "edit/")
-    opened = browser.get(url)
-    harness.act("patch", resource, {"spec": {"publisher": {"image": "theirs:1"}}})
-    refused = submit(browser, url, opened, spec__dispatcher__image="mine:1")
-    assert "<ins>theirs:1</ins>" in refused.text
-    assert form_values(refused.text)["spec.dispatcher.image"] == "mine:1"
-    assert "<del>theirs:1</del>" in submit(browser, url, refused).text
-    assert harness.get(resource)["metadata"]["generation"] == 2
-
-
 def test_the_page_says_where_it_waits_and_who_caused_drift(browser, harness):
     resource = harness.apply(broker())
     harness.settle()

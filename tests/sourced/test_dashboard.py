@@ -113,5 +113,5 @@ def test_default_values_are_only_for_those_who_may_deploy_there(harness, git):
         f"/admin/resources/add/?kind=Bundle&url={git.url}",
     )
     typed = form_values(browser.get(address).text) | {"metadata.namespace": harness.namespace, "defaults": ""}
-    assert "needs the role edit" in browser.post(address, typed).text
+    assert "needs the role plan" in browser.post(address, typed).text
     assert not git.requests

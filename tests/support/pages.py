@@ -1,6 +1,6 @@
 from html.parser import HTMLParser
 
-_UNSENT = ("submit", "file", "checkbox")
+_UNSENT = ("submit", "file", "checkbox", "radio")
 
 
 class _Fields(HTMLParser):
