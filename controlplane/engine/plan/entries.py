@@ -103,7 +103,7 @@ def _notes(resource: Resource, change_set: ChangeSet, held_back: Result | None) 
         yield f"It stays paused until it is resumed: {resource.pause.reason}"
     if resource.cluster.paused:
         yield f"The cluster is paused: {resource.cluster.paused}"
-    if held_back:
+    if held_back and not resource.deleted_at:
         yield f"It waits: {held_back.message}"
     if waits := change_set.of_type(Waiting):
         yield f"It waits: {listing([wait.text for wait in waits])}"
