@@ -212,7 +212,7 @@ class _Page:
                 stakes.pauses(locked)
             )
         if self.action.ends_resource:
-            affected["These depend on it, and will wait until it is back"] = stakes.dependents(self.request, locked)
+            affected["Dependents, which will wait and get no more changes"] = stakes.dependents(self.request, locked)
             affected["Paused, so nothing is deleted until that ends"] = (
                 stakes.pauses(locked) if self.name == "delete" else []
             )
@@ -246,7 +246,7 @@ class _Page:
 
     def _act(self, entered: Object, home: str) -> Done:
         with changes(author_of(self.request), message=entered.get("message", "")) as batch:
-            saved = self._run(batch, entered)
+            saved = self._run(batch, entered | self._asked)
         if all(one.result == "unchanged" for one in saved):
             return Done(f"Nothing changed: {placed(Target.of(self.resources[0]))} was so already.", home, messages.INFO)
         left_out = f" Left out: {len(self.left_out)}." if self.left_out else ""
@@ -284,7 +284,7 @@ def _form(request: HttpRequest, form: type[forms.Form]) -> forms.Form:
 
 
 def _revision_asked(request: HttpRequest) -> int | None:
-    asked = RevisionForm({"revision": (request.POST or request.GET).get("revision")})
+    asked = RevisionForm({"revision": request.POST.get("revision") or request.GET.get("revision")})
     if not asked.is_valid():
         raise BadRequest(f"revision: {asked.errors['revision'][0]}")
     number: int | None = asked.cleaned_data["revision"]
