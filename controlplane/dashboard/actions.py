@@ -240,6 +240,9 @@ class _Page:
 
         if self.name in PLANNED and offered.previews(first, self.name):
             shown |= _planned(self.request, rehearse, needs_plan=self.name == "rollback")
+        if len({one.cluster_id for one in self.resources}) > 1:
+            for entry, resource in zip(shown.get("plan", []), self._in_lock_order, strict=False):
+                entry |= {} if resource.cluster.is_fleet else {"cluster": resource.cluster.name}
         # Where the cluster cannot be asked, the inventory still says what is at stake.
         is_blind = "plan" not in shown or any(entry["error"] for entry in shown["plan"])
         return shown | {"shows_inventory": self.action.ends_resource and is_blind}

@@ -133,7 +133,8 @@ def hook_names(stage: Object) -> set[str]:
 
 
 def _of_entry(entry: Object, notes: list[str]) -> list[Row]:
-    name = name_of(entry)
+    """An entry names its cluster where a plan spans several."""
+    name = name_of(entry) + (f" in {entry['cluster']}" if "cluster" in entry else "")
     rows = list(_within(entry, name, notes))
     if entry["result"] == "deleted":
         return [Row("delete", name), *rows]
