@@ -54,11 +54,16 @@ class TypedSecrets:
             if holder[key := str(path[-1])] in self._values:
                 holder[key] = clone(self._values[holder[key]])
                 known.add(path)
-        secret = self._secret_paths(opened)
+        mistyped = list(_mistyped_secrets(opened))
+        secret = self._secret_paths(opened).union(*(values for _, values in mistyped))
         for path, holder in slots_at(sealed, sorted(secret.difference(marked), key=len)):
             if holder[key := str(path[-1])] not in (None, "") and not is_reference(holder[key]):
                 holder[key] = self._reference(_VALUE, holder[key])
-        return Taken(opened, sealed, [FieldError(field_path(p), _ASTRAY) for p in marked if p not in known & secret])
+        causes = [FieldError(field_path(path), _ASTRAY) for path in set(marked) - (known & secret)]
+        causes += (
+            FieldError(field_path([*path, "kind"]), "must be Secret, to hold these values") for path, _ in mistyped
+        )
+        return Taken(opened, sealed, sorted(causes, key=lambda cause: cause.field))
 
     def _secret_paths(self, document: Object) -> set[ValuePath]:
         """Also as the editor's kind has them, since the document's own may be mistyped."""
@@ -123,11 +128,30 @@ def _changed(before: Any, after: Any, path: ValuePath = ()) -> Iterator[ValuePat
             yield from _changed(item, after[key], (*path, key))
 
 
-def _misplaced_in_secrets(value: Any, path: ValuePath = ()) -> Iterator[ValuePath]:
-    """Values beside `stringData`, or under a misspelling of it. They are refused, and so would come back."""
-    if dig(value, "kind") == "Secret" and "metadata" in value and value.get("apiVersion") in ("v1", None):
-        yield from (found for found, _ in _leaves({key: value[key] for key in value.keys() - SECRET_FIELDS}, path))
+def _core_objects(value: Any, path: ValuePath = ()) -> Iterator[tuple[ValuePath, Object]]:
+    if dig(value, "kind") and "metadata" in value and value.get("apiVersion") in ("v1", None):
+        yield path, value
         return
     for key, item in _members(value):
         if isinstance(item, dict | list):
-            yield from _misplaced_in_secrets(item, (*path, key))
+            yield from _core_objects(item, (*path, key))
+
+
+def _values_under(manifest: Object, keys: Collection[str], path: ValuePath) -> list[ValuePath]:
+    return [found for found, _ in _leaves({key: manifest[key] for key in manifest if key in keys}, path)]
+
+
+def _misplaced_in_secrets(document: Object) -> Iterator[ValuePath]:
+    """Values beside `stringData`, or under a misspelling of it. They are refused, and so would come back."""
+    for path, manifest in _core_objects(document):
+        if manifest["kind"] == "Secret":
+            yield from _values_under(manifest, manifest.keys() - SECRET_FIELDS, path)
+
+
+def _mistyped_secrets(document: Object) -> Iterator[tuple[ValuePath, list[ValuePath]]]:
+    """With their values, which the write path would not seal. No other core kind has these fields."""
+    for path, manifest in _core_objects(document):
+        kind = str(manifest["kind"]).lower()
+        looks_like_one = "stringData" in manifest or ("data" in manifest and ("type" in manifest or "secret" in kind))
+        if looks_like_one and kind != "secret":
+            yield path, _values_under(manifest, ("data", "stringData"), path)

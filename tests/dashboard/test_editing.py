@@ -6,6 +6,7 @@ import json
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.http import QueryDict
+from django.urls import reverse
 
 from controlplane.dashboard.schema_form import SchemaForm
 from controlplane.diffing.merging import merged
@@ -102,6 +103,7 @@ def test_save_says_why_it_only_planned_and_counts_once(browser, harness):
         (json.dumps(secret("login", key=PASSWORD)), None, PASSWORD),
         (f"{LOGIN}stringData:\nkey: {PASSWORD}\n", ("\nkey:", "\n  key:"), PASSWORD),
         (f"{LOGIN}stringData:\n  key: {PASSWORD}\ntipe: ''\n", ("tipe: ''", ""), PASSWORD),
+        (f"{LOGIN.replace('Secret', 'Secrte')}stringData:\n  key: {PASSWORD}\n", ("Secrte", "Secret"), PASSWORD),
         (f"{LOGIN}stringData:\n\tkey: '{PASSWORD}'\n", ("\t", "  "), PASSWORD),
     ],
 )
@@ -192,7 +194,8 @@ def test_a_fault_in_a_later_document_is_marked_at_its_line(browser):
     assert f"document 2, line {line}, spec.objects[0].data.key: must be text" in answer
 
 
-def test_a_list_of_an_enum_is_checkboxes():
+def test_a_list_of_an_enum_is_checkboxes(browser):
+    assert 'type="checkbox" name="spec.events"' in browser.get(reverse("admin:add_notifier")).text
     schema = {"properties": {"events": {"type": "array", "items": {"type": "string", "enum": ["a", "b", "c"]}}}}
     assert str(SchemaForm(schema, {"events": ["c", "a"]})["events"]).count("checked") == 2
     for sent, events in (("events=a&events=c", ["c", "a"]), ("events=a&events=b", ["a", "b"]), ("x=1", None)):
