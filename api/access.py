@@ -26,6 +26,7 @@ class BearerToken(BaseAuthentication):
         if "Impersonate-User" in request.headers:
             # Ignoring it would answer, and act, with the sender's own rights.
             raise Forbidden("Impersonation (kubectl --as) is not served. Use a token of that user, or a narrowed one.")
+        token.note_use()
         return token.user, token
 
 

@@ -6,12 +6,17 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import Group, User
-from django.db import models
+from django.db import models, transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
+from django.utils import timezone
 
 from controlplane import db
 from controlplane.clusters.models import Cluster
+
+# So that a token in constant use costs one write in this time.
+LAST_USE_PRECISION = timedelta(minutes=5)
+TOKEN_EXPIRY_NOTICE = timedelta(days=14)
 
 
 class Role(models.TextChoices):
@@ -80,10 +85,23 @@ class Token(Scoped):
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     expires_at = models.DateTimeField()
+    last_used_at = models.DateTimeField(null=True)
     issuer = models.ForeignKey("self", models.CASCADE, null=True, related_name="issued")
 
     def __str__(self) -> str:
         return f"{self.name} ({self.user})"
+
+    @property
+    def state(self) -> str:
+        left = self.expires_at - timezone.now()
+        return "Expired" if left <= timedelta() else "Expiring" if left <= TOKEN_EXPIRY_NOTICE else "Active"
+
+    def note_use(self) -> None:
+        """It never waits for another request with the same token."""
+        if self.last_used_at is None or timezone.now() - self.last_used_at > LAST_USE_PRECISION:
+            free = Token.objects.filter(pk=self.pk).select_for_update(no_key=True, skip_locked=True)
+            with transaction.atomic():
+                Token.objects.filter(pk__in=free).update(last_used_at=Now())
 
     def new_secret(self) -> str:
         secret = f"cp_{secrets.token_urlsafe(32)}"

@@ -44,6 +44,11 @@ def document(token: Token) -> Object:
         "kind": "Token",
         "metadata": {"id": token.pk, "name": token.name},
         "spec": spec,
+        "status": {
+            "state": token.state,
+            "createdAt": timestamp(token.created_at),
+            "lastUsedAt": token.last_used_at and timestamp(token.last_used_at),
+        },
     }
 
 
@@ -94,12 +99,17 @@ def revoke_all(author: Author, tokens: QuerySet[Token]) -> None:
         _end(author, token)
 
 
+def family_of(token: Token, among: QuerySet[Token]) -> list[Token]:
+    """It, and those that were issued through it."""
+    family = latest = [token]
+    while latest := list(among.filter(issuer__in=latest).order_by("pk")):
+        family = family + latest
+    return family
+
+
 def _end(author: Author, token: Token) -> Object:
-    """With those that were issued through it."""
-    ended, family = document(token), [token]
-    for one in family:
-        family += one.issued.select_for_update()
-    for one in reversed(family):
+    ended = document(token)
+    for one in reversed(family_of(token, Token.objects.select_for_update())):
         audit.record(author, Operation.DELETE, one.pk, document(one))
         one.delete()
     return ended
