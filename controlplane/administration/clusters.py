@@ -234,8 +234,7 @@ def remove(author: Author, cluster: Cluster, is_confirmed: bool) -> None:
         for target in targets:
             batch.abandon(target)
         batch.finish()
-        for grant in Grant.objects.filter(cluster=cluster):
-            grants.withdraw(author, grant.pk)
+        grants.withdraw_all(author, Grant.objects.filter(cluster=cluster))
         tokens.revoke_all(author, Token.objects.filter(cluster=cluster))
         audit.record(author, Operation.DELETE, cluster.pk, document(cluster))
         # Now, while the feed can still name the cluster.

@@ -4,17 +4,21 @@ from dataclasses import replace
 
 from django.contrib.auth.models import Group, User
 from django.db import transaction
+from django.db.models import Q, QuerySet
 from pydantic import Field
 
-from controlplane.accounts.access import Access, Scope
+from controlplane.accounts.access import EVERYWHERE, Access, Scope
 from controlplane.accounts.models import Grant, Role
 from controlplane.administration import audit, scopes
+from controlplane.db import query
 from controlplane.documents.values import Object
 from controlplane.kinds.signals import FieldError
 from controlplane.queue import marking
-from controlplane.store.errors import Forbidden, Invalid, NotFound
+from controlplane.store.errors import AlreadyExists, Forbidden, Invalid, NotFound
 from controlplane.store.models import Operation
 from controlplane.store.revisions import Author
+
+_GIVING_LOCK = 0x6772616E
 
 
 class GrantSpec(scopes.ScopeSpec):
@@ -39,9 +43,34 @@ def _may_manage(access: Access, scope: Scope) -> bool:
     return access.allows(replace(scope, role=Role.ADMIN))
 
 
-def managed_by(access: Access) -> list[Grant]:
+def managed_by(access: Access) -> QuerySet[Grant]:
     grants = Grant.objects.select_related("user", "group", "cluster").order_by("pk")
-    return [grant for grant in grants if _may_manage(access, Scope.of(grant))]
+    if access.allows(EVERYWHERE):
+        return grants
+    places = Grant.objects.values_list("pk", "cluster__name", "namespace", "kind", "trusted")
+    keys = [key for key, cluster, *rest in places if _may_manage(access, Scope(Role.ADMIN, cluster or "", *rest))]
+    return grants.filter(pk__in=keys)
+
+
+def find(author: Author, key: int) -> Grant:
+    grant = Grant.objects.select_related("user", "group", "cluster").filter(pk=key).first()
+    if grant is None or not _may_manage(author.access, Scope.of(grant)):
+        raise NotFound(f"There is no grant {key} that {author.name} may manage.")
+    return grant
+
+
+def copies_of(grant: Grant) -> QuerySet[Grant]:
+    """With itself. Earlier releases stored the same grant more than once."""
+    # Trust means nothing without a namespace.
+    fields = ["user", "group", "role", "cluster", "namespace", "kind", *(["trusted"] if grant.namespace else [])]
+    return Grant.objects.filter(**{field: getattr(grant, field) for field in fields}).order_by("pk")
+
+
+def overlapping(access: Access, grant: Grant) -> list[Grant]:
+    """The other grants through which its holder has rights in the same place, as far as these may be seen."""
+    holder = Q(user=grant.user) | Q(group__in=grant.user.groups.all()) if grant.user else Q(group=grant.group)
+    others = managed_by(access).filter(holder).exclude(pk__in=copies_of(grant))
+    return [other for other in others if Scope.of(other).within(Scope.of(grant))]
 
 
 def give(author: Author, spec: GrantSpec) -> Grant:
@@ -52,19 +81,27 @@ def give(author: Author, spec: GrantSpec) -> Grant:
         raise Invalid("The grant", [FieldError("user", "give either a user or a group")])
     if not (user or group):
         raise Invalid("The grant", [FieldError("user" if spec.user else "group", "does not exist")])
+    grant = Grant(user=user, group=group, **spec.as_columns(author.access))
     with transaction.atomic():
-        grant = Grant.objects.create(user=user, group=group, **spec.as_columns(author.access))
+        query("SELECT pg_advisory_xact_lock(%(key)s)", {"key": _GIVING_LOCK})
+        if same := copies_of(grant).first():
+            raise AlreadyExists(f"There is already such a grant: {same}, with the id {same.pk}.")
+        grant.save()
         audit.record(author, Operation.CREATE, grant.pk, document(grant))
         marking.mark_clusterless_due()
     return grant
 
 
+@transaction.atomic
 def withdraw(author: Author, key: int) -> Object:
-    with transaction.atomic():
-        grant = Grant.objects.select_for_update().filter(pk=key).first()
-        if grant is None or not _may_manage(author.access, Scope.of(grant)):
-            raise NotFound(f"There is no grant {key} that {author.name} may manage.")
-        withdrawn = document(grant)
-        audit.record(author, Operation.DELETE, key, withdrawn)
+    """With its copies, which would leave the access as it was."""
+    grant = find(author, key)
+    withdraw_all(author, copies_of(grant))
+    return document(grant)
+
+
+def withdraw_all(author: Author, grants: QuerySet[Grant]) -> None:
+    """Call it in a transaction, for an author who may manage them."""
+    for grant in grants.select_for_update(of=["self"]).order_by("pk"):
+        audit.record(author, Operation.DELETE, grant.pk, document(grant))
         grant.delete()
-    return withdrawn

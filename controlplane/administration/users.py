@@ -62,8 +62,7 @@ def finish_edit(author: Author, operation: Operation, holder: User | Group, ends
 
 
 def delete(author: Author, holder: User | Group) -> None:
-    for grant in holder.grants.all():
-        grants.withdraw(author, grant.pk)
+    grants.withdraw_all(author, holder.grants.all())
     if isinstance(holder, User):
         tokens.revoke_all(author, holder.tokens.all())
     record(author, Operation.DELETE, holder)
