@@ -6,7 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api.base import View
-from controlplane.administration import grants, tokens
+from controlplane.administration import grants, pod_security, tokens
 
 
 class Grants(View):
@@ -19,7 +19,9 @@ class Grants(View):
 
     def post(self, request: Request) -> Response:
         """Give a user or group a role."""
-        return Response(grants.document(grants.give(self.author, self.options_body(grants.GrantSpec))), status=201)
+        grant = grants.give(self.author, self.options_body(grants.GrantSpec))
+        headers = {"Warning": f'299 - "{warning}"'} if (warning := pod_security.warning_for(grant)) else None
+        return Response(grants.document(grant), status=201, headers=headers)
 
 
 class OneGrant(View):

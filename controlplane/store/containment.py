@@ -44,7 +44,7 @@ def require_safe_accounts(target: Target) -> None:
         return
     for cluster, namespace in [("", target.namespace), *provider.accounts_in()]:
         name = cluster or target.cluster.name
-        has_pods = Resource.objects.filter(cluster__name=name, namespace=namespace, kind__in=_running_kinds()).exists()
+        has_pods = Resource.objects.filter(cluster__name=name, namespace=namespace, kind__in=running_kinds()).exists()
         if has_pods and _is_granted_untrusted(name, Q(namespace=namespace)):
             raise Conflict(
                 f"A {target.kind} keeps an account with wider rights in the namespace {namespace}, where a grant or "
@@ -57,20 +57,24 @@ def is_relied_on(cluster: Cluster) -> bool:
     return _is_granted_untrusted(cluster.name, ~Q(namespace=""))
 
 
-def _running_kinds() -> list[str]:
+def enforces_pod_security(client: ClusterClient, namespace: str) -> bool:
+    live = client.get(ObjectRef(ObjectType("v1", "Namespace"), "", namespace))
+    return dig(live, "metadata", "labels", ENFORCE) in ("baseline", "restricted")
+
+
+def running_kinds() -> list[str]:
     return [one.parent.name for one in installed().all() if one.runs_pods]
 
 
 def _is_granted_untrusted(cluster: str, where: Q) -> bool:
-    untrusted = Q(Q(cluster=None) | Q(cluster__name=cluster), where, kind__in=["", *_running_kinds()])
+    untrusted = Q(Q(cluster=None) | Q(cluster__name=cluster), where, kind__in=["", *running_kinds()])
     untrusted &= Q(trusted=False, role__in=[Role.EDIT, Role.ADMIN])
     return Grant.objects.filter(untrusted).exists() or Token.objects.filter(untrusted, expires_at__gt=Now()).exists()
 
 
 def _ways_out(client: ClusterClient, target: Target) -> Iterator[str]:
     namespace = target.namespace
-    live = client.get(ObjectRef(ObjectType("v1", "Namespace"), "", namespace))
-    if dig(live, "metadata", "labels", ENFORCE) not in ("baseline", "restricted"):
+    if not enforces_pod_security(client, namespace):
         yield f"it does not enforce Pod Security. Label the namespace {ENFORCE}=baseline"
     bindings = (item for kind in _BINDINGS for page in client.pages(kind) for item in page["items"])
     elsewhere = (binding for binding in bindings if binding["metadata"].get("namespace") != namespace)
