@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import transaction
 from pydantic import Field
+from pydantic.alias_generators import to_camel
 
 from controlplane.accounts.models import Grant, Token
 from controlplane.administration import audit, grants, permissions, tokens
@@ -34,7 +35,7 @@ _SECRET: Object = {"format": "password"}
 
 class ClusterSpec(Model):
     kubeconfig: str = Field("", json_schema_extra=_SECRET)
-    """A pasted kubeconfig, in place of the fields below. Only its inline values are kept."""
+    """A pasted kubeconfig, of which only inline values are kept. The other fields fill in what it lacks."""
     context: str = ""
     """Which context of the kubeconfig; by default the current one."""
     server: str = Field("", max_length=2000)
@@ -103,9 +104,9 @@ def _endpoint_from(spec: ClusterSpec, stored: Cluster | None) -> Endpoint:
         spec.server.strip().rstrip("/"), _lines(spec.certificate_authority), spec.tls_server_name, credentials
     )
     try:
-        sent = (
-            kubeconfig.read_upload(spec.kubeconfig, spec.context) if spec.kubeconfig.strip() else kubeconfig.check(sent)
-        )
+        if spec.kubeconfig.strip():
+            sent = _combined(kubeconfig.read_upload(spec.kubeconfig, spec.context), sent, stored)
+        kubeconfig.check(sent)
     except ValueError as error:
         raise Invalid(
             "The cluster", [FieldError("spec.kubeconfig" if spec.kubeconfig else "spec", str(error))]
@@ -117,6 +118,28 @@ def _endpoint_from(spec: ClusterSpec, stored: Cluster | None) -> Endpoint:
         ) == replace(sent, certificate_authority=_lines(sent.certificate_authority)):
             return before
     return sent
+
+
+def _combined(pasted: Endpoint, typed: Endpoint, stored: Cluster | None) -> Endpoint:
+    """Fields fill in what the kubeconfig lacks. A form or a patch repeats the stored ones, which it may replace."""
+    filled: Object = {}
+    clashes = []
+    for field in ("server", "certificate_authority", "tls_server_name"):
+        own, given, before = (_lines(getattr(one, field, "")) for one in (pasted, typed, stored))
+        if given and not own and (given != before or (stored and stored.server == pasted.server)):
+            filled[field] = getattr(typed, field)
+        elif given not in ("", own, before):
+            clashes.append(field)
+    if pasted.credentials == Credentials():
+        filled["credentials"] = typed.credentials
+    else:
+        for field in ("token", "client_certificate", "client_key"):
+            if _lines(getattr(typed.credentials, field)) not in ("", _lines(getattr(pasted.credentials, field))):
+                clashes.append(field)
+    if clashes:
+        why = "differs from what the kubeconfig says; leave it empty, or change the kubeconfig"
+        raise Invalid("The cluster", [FieldError(f"spec.{to_camel(field)}", why) for field in clashes])
+    return replace(pasted, **filled)
 
 
 def _lines(text: str) -> str:
