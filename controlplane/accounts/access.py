@@ -1,11 +1,13 @@
 """What one person may see and do. Every route and page asks here."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
 from controlplane import db
 from controlplane.accounts.models import Grant, MappedMembership, Role, Scoped, Token
@@ -63,6 +65,17 @@ class Scope:
 EVERYWHERE = Scope(Role.ADMIN)
 
 
+def _grants_of(users: Iterable[User]) -> dict[int, list[Any]]:
+    """By user. Each names its `lapsed_group`, if it is held through one."""
+    held: dict[int, list[Any]] = {}
+    if keys := [user.pk for user in users if not user.is_superuser]:
+        membership = MappedMembership.lapsed().filter(user=OuterRef("holder"), group=OuterRef("group"))
+        grants = Grant.objects.select_related("cluster").annotate(holder=Coalesce("user", "group__user"))
+        for grant in grants.filter(holder__in=keys).annotate(lapsed_group=Subquery(membership.values("group__name"))):
+            held.setdefault(grant.holder, []).append(grant)
+    return held
+
+
 @dataclass(frozen=True)
 class Access:
     scopes: tuple[Scope, ...]
@@ -77,15 +90,13 @@ class Access:
 
     @classmethod
     def of(cls, user: User, token: Token | None = None) -> Self:
-        return cls._within(user, Scope.of(token) if token else EVERYWHERE)
+        return cls._within(user, Scope.of(token) if token else EVERYWHERE, _grants_of([user]))
 
     @classmethod
-    def _within(cls, user: User, limit: Scope) -> Self:
+    def _within(cls, user: User, limit: Scope, held: Mapping[int, list[Any]]) -> Self:
         scopes, lapsed = [EVERYWHERE], frozenset[str]()
         if not user.is_superuser:
-            membership = MappedMembership.lapsed(user).filter(group=OuterRef("group"))
-            held = Grant.objects.filter(Q(user=user) | Q(group__user=user)).select_related("cluster")
-            grants = held.annotate(lapsed_group=Subquery(membership.values("group__name")))
+            grants = held.get(user.pk, [])
             scopes = [Scope.of(grant) for grant in grants if grant.lapsed_group is None]
             lapsed = frozenset(grant.lapsed_group for grant in grants if grant.lapsed_group is not None)
         narrowed = (scope.within(limit) for scope in scopes)
@@ -106,11 +117,22 @@ class Access:
 
     @classmethod
     def as_it_is_now(cls, remembered: Object) -> Self:
-        if "user" not in remembered:
-            return cls(tuple(Scope(**scope) for scope in remembered["scopes"]), remembered["isSuperuser"])
-        user = User.objects.filter(pk=remembered["user"], is_active=True).first()
-        access = cls._within(user, Scope(**remembered["limit"])) if user else cls(())
-        return access.for_planning() if remembered.get("plans") else access
+        return cls.as_they_are_now([remembered])[0]
+
+    @classmethod
+    def as_they_are_now(cls, many: Sequence[Object]) -> list[Self]:
+        """In two queries at most."""
+        users = User.objects.filter(is_active=True).in_bulk({one["user"] for one in many if "user" in one})
+        held = _grants_of(users.values())
+
+        def now(remembered: Object) -> Self:
+            if "user" not in remembered:
+                return cls(tuple(Scope(**scope) for scope in remembered["scopes"]), remembered["isSuperuser"])
+            user = users.get(remembered["user"])
+            access = cls._within(user, Scope(**remembered["limit"]), held) if user else cls(())
+            return access.for_planning() if remembered.get("plans") else access
+
+        return list(map(now, many))
 
     @property
     def lapse_notice(self) -> str:

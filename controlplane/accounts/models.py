@@ -69,8 +69,8 @@ class MappedMembership(models.Model):
         return f"{self.user} in {self.group}"
 
     @classmethod
-    def lapsed(cls, user: User) -> "QuerySet[MappedMembership]":
-        return cls.objects.filter(user=user, confirmed_at__lt=Now() - timedelta(days=settings.OIDC_GROUPS_DAYS))
+    def lapsed(cls) -> "QuerySet[MappedMembership]":
+        return cls.objects.filter(confirmed_at__lt=Now() - timedelta(days=settings.OIDC_GROUPS_DAYS))
 
 
 def _digest(secret: str) -> str:

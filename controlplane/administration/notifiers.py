@@ -73,10 +73,10 @@ def documents(notifiers: list[Notifier]) -> list[Object]:
     rows = Notifier.objects.filter(pk__in=[notifier.pk for notifier in notifiers])
     problems = dict(rows.values_list("pk", Subquery(newest))) | dict(firsts.values_list("notifier", "problem"))
     found = []
-    for notifier in notifiers:
+    for notifier, access in zip(notifiers, Access.as_they_are_now([one.authority for one in notifiers]), strict=True):
         waiting, problem, saver = backlog.get(notifier.pk), problems.get(notifier.pk) or "", notifier.authority["name"]
         status: Object = {"receiver": notifier.receiver, "state": "Failing" if problem else "Ready", "message": problem}
-        if not _covers(Access.as_it_is_now(notifier.authority), notifier, Role.VIEW):
+        if not _covers(access, notifier, Role.VIEW):
             why = f"{saver}, who saved it, may no longer view all that it covers. Save it again."
             status |= {"state": "Stalled", "message": why}
         status |= {"savedBy": saver, "pending": waiting["count"] if waiting else 0}
