@@ -48,6 +48,10 @@ class View(APIView):
     # By method: a model, or "resource", "patch" or "manifests".
     bodies: Mapping[str, type[Model] | str] = {}
 
+    @classmethod
+    def summary_of(cls, method: str) -> str:
+        return getattr(cls, method).__doc__ or ""
+
     def get_exception_handler(self) -> Any:
         return answer_with_status
 

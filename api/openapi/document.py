@@ -86,7 +86,7 @@ def _operation(view: type[View], method: str, provider: AnyProvider | None) -> O
     names = list(view.read_parameters if method == "get" else view.write_parameters)
     names += ["timeoutSeconds"] if "watch" in names else ["fieldValidation"] if is_resource and method != "get" else []
     operation: Object = {
-        "summary": getattr(view, method).__doc__,
+        "summary": view.summary_of(method),
         "tags": [provider.parent.name if provider else "General"],
         "parameters": [_parameter(name, "query") for name in names],
         "responses": {

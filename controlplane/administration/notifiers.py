@@ -1,5 +1,6 @@
 """Adding, changing and removing notifiers. An admin may do so within their own grant."""
 
+from collections.abc import Iterable
 from contextlib import closing
 from itertools import product
 from typing import Any
@@ -10,8 +11,9 @@ from django.db.models import Count, Min, OuterRef, Q, QuerySet, Subquery
 from controlplane.accounts.access import SUPERUSER, Access, Scope
 from controlplane.accounts.models import Role
 from controlplane.administration import audit
+from controlplane.administration.registries import Metadata, Registry, Saved
 from controlplane.documents.values import Object, merge_patch, timestamp
-from controlplane.kinds.schema import DnsLabel, Model
+from controlplane.kinds.schema import Model
 from controlplane.kinds.signals import FieldError
 from controlplane.notifications import delivering
 from controlplane.notifications.messages import Message
@@ -30,14 +32,10 @@ from controlplane.store.validation import parsed
 _SETTINGS = ("events", "clusters", "namespaces", "commit_status", "certificate_authority", "selector")
 
 
-class NotifierMetadata(Model):
-    name: DnsLabel
-
-
 class NotifierDocument(Model):
     api_version: str = audit.API_VERSION
     kind: str = "Notifier"
-    metadata: NotifierMetadata
+    metadata: Metadata
     spec: NotifierSpec
     status: Any = None
 
@@ -47,8 +45,9 @@ def _covers(access: Access, notifier: Notifier, role: Role = Role.ADMIN) -> bool
     return all(access.allows(Scope(role, *place)) for place in places)
 
 
-def managed_by(access: Access) -> list[Notifier]:
-    return [notifier for notifier in Notifier.objects.all() if _covers(access, notifier)]
+def managed_by(author: Author) -> QuerySet[Notifier]:
+    places = Notifier.objects.only("clusters", "namespaces")
+    return Notifier.objects.filter(pk__in=[notifier.pk for notifier in places if _covers(author.access, notifier)])
 
 
 def find(author: Author, name: str) -> Notifier:
@@ -64,7 +63,8 @@ def _content(notifier: Notifier) -> Object:
     return {"apiVersion": audit.API_VERSION, "kind": "Notifier", "metadata": {"name": notifier.name}, "spec": spec}
 
 
-def documents(notifiers: list[Notifier]) -> list[Object]:
+def documents(listed: Iterable[Notifier]) -> list[Object]:
+    notifiers = list(listed)
     pending = Delivery.objects.filter(notifier__in=notifiers, state=DeliveryState.PENDING).values("notifier")
     backlog = {row["notifier"]: row for row in pending.annotate(count=Count("pk"), first=Min("pk"), since=Min("time"))}
     firsts = Delivery.objects.filter(pk__in=[row["first"] for row in backlog.values()])
@@ -102,8 +102,8 @@ def delivery_document(delivery: Delivery) -> Object:
     return {"id": f"msg_{delivery.uid.hex}"} | Message.from_document(delivery.message).payload() | outcome | attempted
 
 
-def add(author: Author, sent: Object) -> tuple[Notifier, str]:
-    """The notifier, and its signing key if we made one."""
+def add(author: Author, sent: Object) -> Saved:
+    """With its signing key, if we made one."""
     notifier, key = _prepared(author, parsed(NotifierDocument, sent), None)
     with transaction.atomic():
         try:
@@ -111,10 +111,10 @@ def add(author: Author, sent: Object) -> tuple[Notifier, str]:
         except IntegrityError:
             raise AlreadyExists(f"There is already a notifier called {notifier}.") from None
         audit.record(author, Operation.CREATE, notifier.pk, _content(notifier), f"To {notifier.receiver}")
-    return notifier, key
+    return Saved(notifier, key)
 
 
-def change(author: Author, name: str, sent: Object, *, is_patch: bool = False) -> tuple[Notifier, str]:
+def change(author: Author, name: str, sent: Object, *, is_patch: bool = False) -> Saved:
     """From now on it hears what this author may view."""
     stored = find(author, name)
     wanted = parsed(NotifierDocument, merge_patch(_content(stored), sent) if is_patch else sent)
@@ -133,7 +133,7 @@ def change(author: Author, name: str, sent: Object, *, is_patch: bool = False) -
                 waiting = notifier.deliveries.filter(state=DeliveryState.PENDING)
                 waiting.update(state=DeliveryState.FAILED, problem="It was meant for the former receiver.")
     delivering.hurry(notifier)
-    return notifier, key
+    return Saved(notifier, key)
 
 
 @transaction.atomic
@@ -221,3 +221,6 @@ def _receiver(notifier: Notifier, url: str) -> str:
 
 def _invalid(field: str, message: str) -> Invalid:
     return Invalid("The notifier", [FieldError(f"spec.{field}", message)])
+
+
+REGISTRY = Registry("notifier", NotifierDocument, managed_by, find, documents, add, change, remove)

@@ -5,11 +5,13 @@ from typing import Any
 
 from django.conf import settings
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 from pydantic.alias_generators import to_camel
 
 from controlplane.administration import audit
+from controlplane.administration.registries import Metadata, Registry, Saved
 from controlplane.documents.values import Object, merge_patch
-from controlplane.kinds.schema import DnsLabel, Model
+from controlplane.kinds.schema import Model
 from controlplane.queue import subscriptions
 from controlplane.repositories.models import Repository, Secrets
 from controlplane.repositories.spec import RepositorySpec
@@ -23,14 +25,10 @@ from controlplane.store.validation import parsed
 SECRETS = {to_camel(field.name): field.name for field in fields(Secrets)}
 
 
-class RepositoryMetadata(Model):
-    name: DnsLabel
-
-
 class RepositoryDocument(Model):
     api_version: str = audit.API_VERSION
     kind: str = "Repository"
-    metadata: RepositoryMetadata
+    metadata: Metadata
     spec: RepositorySpec
     status: Any = None
 
@@ -60,9 +58,9 @@ def require_manager(author: Author) -> None:
     audit.require_superuser(author, "see or change repositories")
 
 
-def documents(author: Author) -> list[Object]:
+def managed_by(author: Author) -> QuerySet[Repository]:
     require_manager(author)
-    return list(map(document, Repository.objects.all()))
+    return Repository.objects.all()
 
 
 def find(author: Author, name: str, *, lock: bool = False) -> Repository:
@@ -89,8 +87,8 @@ def register(author: Author, sent: Object) -> Repository:
 
 
 @transaction.atomic
-def change(author: Author, name: str, sent: Object, *, is_patch: bool = False) -> tuple[Repository, str]:
-    """The repository, and a warning if it lost secrets that it was not told to remove."""
+def change(author: Author, name: str, sent: Object, *, is_patch: bool = False) -> Saved:
+    """With a warning if it lost secrets that it was not told to remove."""
     stored = find(author, name, lock=True)
     wanted = parsed(RepositoryDocument, _patched(stored, sent) if is_patch else sent)
     if wanted.metadata.name != name:
@@ -105,18 +103,19 @@ def change(author: Author, name: str, sent: Object, *, is_patch: bool = False) -
         subscriptions.look_now(lambda url: stored.covers(url) or repository.covers(url))
     left_out = [key for key, field in SECRETS.items() if getattr(before, field) and getattr(wanted.spec, field) is None]
     if has_moved and left_out:
-        return repository, f"Secrets do not follow the URL to another server. Set these again: {', '.join(left_out)}."
-    return repository, ""
+        warning = f"Secrets do not follow the URL to another server. Set these again: {', '.join(left_out)}."
+        return Saved(repository, warning=warning)
+    return Saved(repository)
 
 
 @transaction.atomic
-def remove(author: Author, name: str) -> Repository:
+def remove(author: Author, name: str) -> Object:
     """Its bundles keep what they last rendered."""
     repository = find(author, name, lock=True)
     audit.record(author, Operation.DELETE, repository.pk, document(repository))
     Repository.objects.filter(pk=repository.pk).delete()
     subscriptions.look_now(repository.covers)
-    return repository
+    return document(repository)
 
 
 def _patched(stored: Repository, patch: Object) -> Any:
@@ -140,3 +139,16 @@ def _changes(before: Secrets, after: Secrets) -> str:
         for field, value in asdict(after).items()
         if value != getattr(before, field)
     )
+
+
+REGISTRY = Registry(
+    "repository",
+    RepositoryDocument,
+    managed_by,
+    find,
+    documents=lambda rows: list(map(document, rows)),
+    add=lambda author, sent: Saved(register(author, sent)),
+    change=change,
+    remove=remove,
+    require_manager=require_manager,
+)

@@ -17,7 +17,7 @@ SHOWN_DELIVERIES = 50
 
 
 def show_all(request: HttpRequest) -> HttpResponse:
-    found = notifiers.documents(notifiers.managed_by(author_of(request).access))
+    found = notifiers.documents(notifiers.managed_by(author_of(request)))
     return page(request, "notifiers", "Notifiers", notifiers=found)
 
 
@@ -47,7 +47,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     form = SchemaForm(whole | {"properties": parts}, base, request.POST or None)
     if (sent := form.document()) is not None:
         try:
-            saved, key = notifiers.change(author, name, sent) if name else notifiers.add(author, sent)
+            saved, key, _ = notifiers.change(author, name, sent) if name else notifiers.add(author, sent)
         except Invalid as invalid:
             form.show(invalid.causes)
         except Refusal as refusal:

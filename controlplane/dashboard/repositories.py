@@ -15,7 +15,12 @@ from controlplane.store.errors import BadRequest, Invalid, Refusal
 
 
 def show_all(request: HttpRequest) -> HttpResponse:
-    return page(request, "repositories", "Repositories", repositories=repositories.documents(author_of(request)))
+    return page(
+        request,
+        "repositories",
+        "Repositories",
+        repositories=list(map(repositories.document, repositories.managed_by(author_of(request)))),
+    )
 
 
 def show(request: HttpRequest, name: str) -> HttpResponse:
@@ -41,8 +46,8 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     if (sent := form.document()) is not None:
         sent["spec"] = dict.fromkeys(removed, "") | sent.get("spec", {})
         try:
-            saved, warning = (
-                repositories.change(author, name, sent) if name else (repositories.register(author, sent), "")
+            saved, _, warning = (
+                repositories.change(author, name, sent) if name else repositories.REGISTRY.add(author, sent)
             )
         except Invalid as invalid:
             form.show(invalid.causes)
