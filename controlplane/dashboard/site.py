@@ -15,21 +15,17 @@ from django.urls import URLPattern, URLResolver, path
 from controlplane.accounts import browsers
 from controlplane.accounts.models import Role
 from controlplane.dashboard import (
-    accounts,
     actions,
-    cluster_form,
-    clusters,
     editor,
     erasure,
     history,
     home,
     listing,
     matrix,
-    notifiers,
-    repositories,
     resource,
     workloads,
 )
+from controlplane.dashboard.manage import accounts, cluster_form, clusters, notifiers, repositories
 from controlplane.dashboard.pages import access_of, page, user_of
 from controlplane.store.errors import Refusal
 

@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from controlplane import crypto
 from controlplane.administration import audit, clusters
 from controlplane.clusters.models import Cluster
-from controlplane.dashboard.clusters import cluster_or_404
+from controlplane.dashboard.manage.clusters import cluster_or_404
 from controlplane.dashboard.pages import author_of, page
 from controlplane.dashboard.schema_form import SchemaForm
 from controlplane.documents.values import Object
