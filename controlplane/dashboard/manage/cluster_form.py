@@ -44,7 +44,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
             form.show(invalid.causes)
         except Refusal as refusal:
             form.add_error(None, str(refusal))
-    return page(request, "cluster_form", f"Edit cluster {stored}" if stored else "Register a cluster", form=form)
+    return page(request, "manage/cluster_form", f"Edit cluster {stored}" if stored else "Register a cluster", form=form)
 
 
 def _save(request: HttpRequest, sent: Object, stored: Cluster | None, pending: Object) -> HttpResponse:
@@ -64,7 +64,7 @@ def _save(request: HttpRequest, sent: Object, stored: Cluster | None, pending: O
     carried = pending | {"seen": digest(saved.fleets), "for": _purpose(request)}
     return page(
         request,
-        "cluster_labels",
+        "manage/cluster_labels",
         f"{'Save' if stored else 'Register'} cluster {saved.cluster}",
         problem=_OUTDATED if pending["seen"] else "",
         diff=diff_between(_editable(stored), _editable(saved.cluster)),

@@ -48,7 +48,7 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
     watches = Watch.objects.filter(cluster=cluster) if access_of(request).is_superuser else Watch.objects.none()
     return page(
         request,
-        "cluster",
+        "manage/cluster",
         f"Cluster {cluster}",
         cluster=cluster,
         credentials=cluster.endpoint.credentials.description,
@@ -61,7 +61,7 @@ def check(request: HttpRequest, name: str) -> HttpResponse:
     cluster = _managed(request, name)
     return page(
         request,
-        "cluster_check",
+        "manage/cluster_check",
         f"Connection to {cluster}",
         cluster=cluster,
         report=clusters.check(cluster, []),

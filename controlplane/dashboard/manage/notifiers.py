@@ -36,7 +36,7 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
 def _page_of(request: HttpRequest, notifier: Notifier, key: str = "") -> HttpResponse:
     latest = notifiers.deliveries_of(author_of(request), notifier)[:SHOWN_DELIVERIES]
     values = {"notifier": notifiers.document(notifier), "deliveries": list(map(notifiers.delivery_document, latest))}
-    return page(request, "notifier", f"Notifier {notifier}", 200, key=key, **values)
+    return page(request, "manage/notifier", f"Notifier {notifier}", 200, key=key, **values)
 
 
 def edit(request: HttpRequest, name: str = "") -> HttpResponse:

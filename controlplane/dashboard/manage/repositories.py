@@ -32,7 +32,7 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
             values["report"] = checks.check(repository, values["url"])
         except BadRequest as refusal:
             values["problem"] = str(refusal)
-    return page(request, "repository", f"Repository {repository}", **values)
+    return page(request, "manage/repository", f"Repository {repository}", **values)
 
 
 def edit(request: HttpRequest, name: str = "") -> HttpResponse:
@@ -59,7 +59,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
                 messages.warning(request, warning)
             return redirect("admin:repository", saved.name)
     title = f"Edit repository {name}" if name else "Register a repository"
-    return page(request, "repository_form", title, form=form, repository=base, removed=removed)
+    return page(request, "manage/repository_form", title, form=form, repository=base, removed=removed)
 
 
 def remove(request: HttpRequest, name: str) -> HttpResponse:
