@@ -7,8 +7,9 @@ from typing import Any
 
 from api import manifests, patches, resources, routes
 from api.base import View
-from api.openapi import schemas
+from api.openapi import examples, schemas
 from controlplane.documents.values import Object
+from controlplane.documents.writing import to_yaml
 from controlplane.fleets.schema import KIND as FLEET_KIND
 from controlplane.kinds.json_schema import schema_of
 from controlplane.kinds.registry import AnyProvider, installed
@@ -40,19 +41,17 @@ _PARAMETERS: dict[str, tuple[Object, str]] = {
     "url": (_TEXT, "A repository below the prefix. By default the prefix itself."),
     "watch": (_FLAG, "Stream changes as lines of JSON."),
 }
-_EXAMPLES = {"cluster": "sandbox", "namespace": "default", "name": "example"}
 
 
-def _parameter(name: str, place: str) -> Object:
+def _parameter(name: str, place: str, example: str | None = None) -> Object:
     schema, description = _PARAMETERS.get(name, (_TEXT, ""))
-    example = {"example": _EXAMPLES[name]} if place == "path" and name in _EXAMPLES else {}
     return {
         "name": name,
         "in": place,
         "required": place == "path",
         "description": description,
         "schema": schema,
-        **example,
+        **({"example": example} if example else {}),
     }
 
 
@@ -60,28 +59,27 @@ def _reference(provider: AnyProvider | None) -> Object:
     return {"$ref": f"#/components/schemas/{schemas.name_of(provider.parent)}"} if provider else {"type": "object"}
 
 
-def _body(body: Any, provider: AnyProvider | None) -> Object:
+def _body(body: Any, route: str, provider: AnyProvider | None) -> Object:
     if body == "manifests":
-        return {"application/yaml": {"schema": _TEXT}, "application/json": {"schema": {"type": "object"}}}
+        example = examples.documents(route, provider)
+        return {
+            "application/yaml": {"schema": _TEXT, "example": to_yaml(example)},
+            "application/json": {"schema": {"type": "object"}, "example": example},
+        }
     if body == "patch":
-        others = {
-            patches.JSON: {"schema": {"type": "array", "items": {"type": "object"}}},
-            patches.APPLY: {"schema": _reference(provider)},
+        merging = {patches.MERGE: {"schema": {"type": "object"}, "example": examples.merge_patch(route)}}
+        if provider is None:
+            return merging
+        return merging | {
+            patches.JSON: {"schema": {"type": "array", "items": {"type": "object"}}, "example": examples.JSON_PATCH},
+            patches.APPLY: {"schema": _reference(provider), "example": examples.resource(provider)},
         }
-        return {patches.MERGE: {"schema": {"type": "object"}}} | (others if provider else {})
     if body == "resource" and provider:
-        kind = provider.parent
-        example = {
-            "apiVersion": kind.api_version,
-            "kind": kind.name,
-            "metadata": {"name": _EXAMPLES["name"]},
-            "spec": provider.example or {},
-        }
-        return {"application/json": {"schema": _reference(provider), "example": example}}
-    return {"application/json": {"schema": schema_of(body)}}
+        return {"application/json": {"schema": _reference(provider), "example": examples.resource(provider)}}
+    return {"application/json": {"schema": schema_of(body), "example": examples.BODIES[body]}}
 
 
-def _operation(view: type[View], method: str, provider: AnyProvider | None) -> Object:
+def _operation(route: str, view: type[View], method: str, provider: AnyProvider | None) -> Object:
     is_resource = provider and (view is resources.Item or (view is resources.Collection and method == "post"))
     names = list(view.read_parameters if method == "get" else view.write_parameters)
     names += ["timeoutSeconds"] if "watch" in names else ["fieldValidation"] if is_resource and method != "get" else []
@@ -100,37 +98,43 @@ def _operation(view: type[View], method: str, provider: AnyProvider | None) -> O
     if not view.authentication_classes:
         operation["security"] = []
     if method in view.bodies:
-        operation["requestBody"] = {"content": _body(view.bodies[method], provider)}
+        operation["requestBody"] = {"content": _body(view.bodies[method], route, provider)}
     if provider and view in (resources.Item, resources.Collection):
         operation["x-kubernetes-group-version-kind"] = schemas.identity_of(provider.parent)
     return operation
 
 
 def _path(
-    route: str, view: type[View], provider: AnyProvider | None, methods: Sequence[str] = _METHODS
+    route: str, view: type[View], provider: AnyProvider | None, cluster: str, methods: Sequence[str] = _METHODS
 ) -> tuple[str, Object]:
     path = re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", route)
-    operations = {method: _operation(view, method, provider) for method in methods if hasattr(view, method)}
-    return path, {"parameters": [_parameter(name, "path") for name in re.findall(r"{(\w+)}", path)], **operations}
+    operations = {method: _operation(route, view, method, provider) for method in methods if hasattr(view, method)}
+    names = re.findall(r"{(\w+)}", path)
+    parameters = [_parameter(name, "path", examples.path_parameter(name, route, cluster)) for name in names]
+    return path, {"parameters": parameters, **operations}
 
 
-def _paths_of(provider: AnyProvider, prefix: str) -> Iterator[tuple[str, Object]]:
+def _paths_of(provider: AnyProvider, prefix: str, cluster: str) -> Iterator[tuple[str, Object]]:
     kind = provider.parent
     root = f"{'/fleet' if prefix and kind.clusterless else prefix}/apis/{kind.api_version}"
     if kind.namespaced:
-        yield _path(f"{root}/{kind.plural}", resources.Collection, provider, ["get"])
+        yield _path(f"{root}/{kind.plural}", resources.Collection, provider, cluster, ["get"])
         root += "/namespaces/<namespace>"
     for rest, view in (routes.OF_A_KIND | (routes.OF_A_FLEET if kind.name == FLEET_KIND else {})).items():
-        if view is not manifests.Objects or kind.takes_manifests:
-            yield _path(f"{root}/{kind.plural}{rest}", view, provider)
+        if view is not manifests.Objects:
+            yield _path(f"{root}/{kind.plural}{rest}", view, provider, cluster)
+        elif kind.takes_manifests:
+            # Objects that always come from a source cannot be set.
+            methods = ["get"] if "source" in schema_of(kind.spec).get("required", []) else _METHODS
+            yield _path(f"{root}/{kind.plural}{rest}", view, provider, cluster, methods)
 
 
-def of_kinds(providers: Sequence[AnyProvider], prefix: str = "") -> Object:
+def of_kinds(providers: Sequence[AnyProvider], prefix: str = "", cluster: str = "") -> Object:
     return {
         "openapi": "3.0.3",
         "info": {"title": "controlplane", "version": version("controlplane")},
         "security": [{"bearer": []}],
-        "paths": dict(path for provider in providers for path in _paths_of(provider, prefix)),
+        "paths": dict(path for provider in providers for path in _paths_of(provider, prefix, cluster)),
         "components": {
             "schemas": {schemas.name_of(provider.parent): schemas.of_kind(provider.parent) for provider in providers},
             "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
@@ -138,7 +142,8 @@ def of_kinds(providers: Sequence[AnyProvider], prefix: str = "") -> Object:
     }
 
 
-def of_everything() -> Object:
-    document = of_kinds(installed().all(), "/clusters/<cluster>")
-    general = dict(_path(f"/{route}", view, None) for route, view in routes.GENERAL.items())
+def of_everything(cluster: str) -> Object:
+    """The examples put their resources into that cluster."""
+    document = of_kinds(installed().all(), "/clusters/<cluster>", cluster)
+    general = dict(_path(f"/{route}", view, None, cluster) for route, view in routes.GENERAL.items())
     return document | {"paths": general | document["paths"]}

@@ -185,6 +185,7 @@ def test_generated_requests_find_no_500(demo, tmp_path):
     ]
     schema = demo.call("GET", "/openapi.json")
     spared = ("/clusters", "/clusters/{cluster}", "/repositories", "/repositories/{repository}", "/tokens/{id}")
+    spared += ("/notifiers", "/notifiers/{notifier}")
     for path, item in schema["paths"].items():
         # Nothing may register an address to dial, revoke our token, or open a watch that never ends.
         for method in [method for method in item if method != "parameters"]:
