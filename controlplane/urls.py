@@ -5,6 +5,11 @@ from django.views.generic import RedirectView
 
 admin.autodiscover()
 
+handler400 = "controlplane.dashboard.errors.bad_request"
+handler403 = "controlplane.dashboard.errors.forbidden"
+handler404 = "controlplane.dashboard.errors.not_found"
+handler500 = "controlplane.dashboard.errors.server_error"
+
 to_admin = RedirectView.as_view(pattern_name="admin:index")
 
 sign_on: list[URLPattern | URLResolver] = []

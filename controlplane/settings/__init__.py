@@ -111,6 +111,7 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BODY_BYTES
 # Cookies ignore ports, so the stock names would clash with other Django sites on localhost.
 SESSION_COOKIE_NAME = "controlplane_session"
 CSRF_COOKIE_NAME = "controlplane_csrf"
+CSRF_FAILURE_VIEW = "controlplane.dashboard.errors.stale_form"
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 

@@ -14,7 +14,7 @@ AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contri
 AXES_CLIENT_IP_CALLABLE = "controlplane.accounts.lockouts.origin"
 AXES_FAILURE_LIMIT = "controlplane.accounts.lockouts.failure_limit"
 AXES_COOLOFF_TIME = timedelta(minutes=10)
-AXES_COOLOFF_MESSAGE = "Too many wrong passwords. Try again in ten minutes, or ask a superuser to lift the lock."
+AXES_LOCKOUT_CALLABLE = "controlplane.dashboard.errors.locked_out"
 # An office shares one address, so a lock on the address alone would shut everyone out.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
