@@ -125,7 +125,7 @@ class Access:
         users = User.objects.filter(is_active=True).in_bulk({one["user"] for one in many if "user" in one})
         held = _grants_of(users.values())
 
-        def now(remembered: Object) -> Self:
+        def now(remembered: Object) -> Any:
             if "user" not in remembered:
                 return cls(tuple(Scope(**scope) for scope in remembered["scopes"]), remembered["isSuperuser"])
             user = users.get(remembered["user"])

@@ -48,8 +48,8 @@ def managed_by(access: Access) -> QuerySet[Grant]:
     if access.allows(EVERYWHERE):
         return grants
     places = Grant.objects.values_list("pk", "cluster__name", "namespace", "kind", "trusted")
-    keys = [key for key, cluster, *rest in places if _may_manage(access, Scope(Role.ADMIN, cluster or "", *rest))]
-    return grants.filter(pk__in=keys)
+    scopes_by_key = {row[0]: Scope(Role.ADMIN, row[1] or "", *row[2:]) for row in places}
+    return grants.filter(pk__in=[key for key, scope in scopes_by_key.items() if _may_manage(access, scope)])
 
 
 def find(author: Author, key: int) -> Grant:

@@ -17,7 +17,7 @@ from controlplane.repositories.models import Repository, Secrets
 from controlplane.repositories.spec import RepositorySpec
 from controlplane.sources.urls import locate
 from controlplane.store.errors import AlreadyExists, BadRequest, NotFound
-from controlplane.store.models import Operation
+from controlplane.store.models import Operation, Resource
 from controlplane.store.revisions import Author
 from controlplane.store.validation import parsed
 
@@ -69,6 +69,18 @@ def find(author: Author, name: str, *, lock: bool = False) -> Repository:
     if repository := rows.filter(name=name).first():
         return repository
     raise NotFound(f"There is no repository {name[:100]!r}.")
+
+
+def users_of(repository: Repository) -> list[Resource]:
+    """The resources with a source that it covers and admits."""
+    keys = subscriptions.resources_with(repository.covers)
+    rows = (
+        Resource.objects.filter(pk__in=keys)
+        .select_related("cluster")
+        .only("kind", "namespace", "name", "cluster__name")
+    )
+    rows = rows.order_by("cluster__name", "kind", "namespace", "name")
+    return [row for row in rows if row.cluster.is_fleet or repository.admits(row.cluster.name, row.namespace)]
 
 
 def register(author: Author, sent: Object) -> Repository:

@@ -85,12 +85,16 @@ def issue(author: Author, user: User, spec: TokenSpec, through: Token | None = N
     return token, secret
 
 
+def find(author: Author, user: User, key: int, *, lock: bool = False) -> Token:
+    tokens = managed_by(author, user).filter(pk=key)
+    if token := (tokens.select_for_update(of=["self"]) if lock else tokens).first():
+        return token
+    raise NotFound(f"There is no token {key} that {author.name} may manage.")
+
+
+@transaction.atomic
 def revoke(author: Author, user: User, key: int) -> Object:
-    with transaction.atomic():
-        token = managed_by(author, user).select_for_update(of=["self"]).filter(pk=key).first()
-        if token is None:
-            raise NotFound(f"There is no token {key} that {author.name} may manage.")
-        return _end(author, token)
+    return _end(author, find(author, user, key, lock=True))
 
 
 def revoke_all(author: Author, tokens: QuerySet[Token]) -> None:

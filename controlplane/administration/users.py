@@ -76,6 +76,10 @@ def finish_password_reset(author: Author, user: User) -> None:
     record(author, Operation.UPDATE, user, "Password reset")
 
 
+def finish_own_password_change(author: Author, user: User) -> None:
+    record(author, Operation.UPDATE, user, "Password changed")
+
+
 def unlock(author: Author, user: User) -> None:
     if lockouts.lift(user):
         record(author, Operation.UPDATE, user, "Lock lifted")

@@ -11,15 +11,20 @@ from django.contrib.auth import admin as stock
 from django.contrib.auth.forms import AdminPasswordChangeForm
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
+from django.db.models import Count, ManyToManyField, Q, QuerySet
+from django.forms import CheckboxSelectMultiple
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path
+from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from controlplane.accounts import lockouts
+from controlplane.accounts.users import service_accounts
 from controlplane.administration import users
+from controlplane.dashboard.manage import lists
 from controlplane.dashboard.pages import access_of, author_of
+from controlplane.dashboard.templatetags.dashboard import moment
 from controlplane.store.errors import Conflict
 from controlplane.store.models import Operation
 
@@ -41,7 +46,7 @@ def _as_one_change(view: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-class _Audited(admin.ModelAdmin[Any]):
+class _Audited(lists.Filtered):
     def has_module_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return access_of(request).is_superuser
 
@@ -49,6 +54,11 @@ class _Audited(admin.ModelAdmin[Any]):
 
     def more_urls(self) -> list[URLPattern]:
         return []
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        noun = self.opts.model_name
+        ours = {"title": f"{noun}s".capitalize(), "buttons": {f"Add a {noun}": f"admin:auth_{noun}_add"}}
+        return super().changelist_view(request, ours | (extra_context or {}))
 
     def get_urls(self) -> list[URLPattern]:
         patterns = [*self.more_urls(), *super().get_urls()]
@@ -74,16 +84,44 @@ class _ResetForm(AdminPasswordChangeForm):  # type: ignore[type-arg]
             return super().save(commit)
 
 
+_ACCOUNTS = {
+    "Active": Q(is_active=True),
+    "Deactivated": Q(is_active=False),
+    "Superuser": Q(is_superuser=True),
+    "Service account": Q(pk__in=service_accounts()),
+}
+
 admin.site.unregister([User, Group])
 
 
 @admin.register(User)
 class UserAdmin(_Audited, stock.UserAdmin[User]):
-    list_display = ["username", "email", "is_active", "is_superuser", "last_login"]
-    list_filter = ["is_active", "is_superuser", "groups"]
-    filter_horizontal = ["groups"]
+    list_display = ["username", "email", "account", "member_of", "last_sign_in", "access"]
+    list_filter = [lists.by_case("account", _ACCOUNTS), lists.by_field("group", "groups__name")]
+    search_fields = ["username", "email"]
+    search_help_text = "Name or email address"
+    filter_horizontal = []
+    formfield_overrides = {ManyToManyField: {"widget": CheckboxSelectMultiple}}
     fieldsets = [(None, {"fields": ["username", "password", "email", "is_active", "is_superuser", "groups"]})]
     change_password_form = _ResetForm
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
+        return super().get_queryset(request).prefetch_related("groups")
+
+    def account(self, user: User) -> str:
+        return "deactivated" if not user.is_active else "superuser" if user.is_superuser else "active"
+
+    @admin.display(description="Groups")
+    def member_of(self, user: User) -> str:
+        return lists.listed(sorted(group.name for group in user.groups.all()), "none")
+
+    @admin.display(description="Last sign-in", ordering="last_login")
+    def last_sign_in(self, user: User) -> str:
+        return moment(user.last_login) or "never"
+
+    def access(self, user: User) -> str:
+        pages = (lists.link(name.capitalize(), name, query={"q": user.username}) for name in ("grants", "tokens"))
+        return format_html("{} · {}", *pages)
 
     def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
         """An email address may hold characters that the form refuses in a username."""
@@ -114,3 +152,16 @@ class UserAdmin(_Audited, stock.UserAdmin[User]):
 @admin.register(Group)
 class GroupAdmin(_Audited, stock.GroupAdmin):
     fields = ["name"]
+    list_display = ["name", "members", "access"]
+    search_help_text = "Name"
+    when_empty = "None yet. A grant to a group holds for all its members."
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).annotate(size=Count("user"))
+
+    @admin.display(ordering="size")
+    def members(self, group: Any) -> str:
+        return lists.link(group.size, "auth_user_changelist", query={"group": group.name})
+
+    def access(self, group: Group) -> str:
+        return lists.link("Grants", "grants", query={"q": group.name})

@@ -10,9 +10,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from controlplane.accounts.access import Access
+from controlplane.accounts.models import Role
 from controlplane.clusters.models import FLEET
 from controlplane.kinds.registry import installed
-from controlplane.store.errors import NotFound
+from controlplane.store.errors import Forbidden, NotFound
 from controlplane.store.models import Resource, Revision
 from controlplane.store.revisions import Author
 
@@ -38,6 +39,11 @@ def author_of(request: HttpRequest) -> Author:
 
 def granted_resources(request: HttpRequest) -> QuerySet[Resource]:
     return Resource.objects.filter(access_of(request).resources()).select_related("cluster").defer("last_pass")
+
+
+def require_role(request: HttpRequest, role: Role, purpose: str) -> None:
+    if not access_of(request).has_role(role):
+        raise Forbidden(f"You need the role {role} somewhere to {purpose}.")
 
 
 def visible_resources(request: HttpRequest) -> QuerySet[Resource]:

@@ -1,4 +1,4 @@
-"""The admin site. Only users and groups have stock pages, so no stock view ever saves one of our rows."""
+"""The admin site. Only users and groups are registered with it, so no stock view ever saves one of our rows."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -14,19 +14,22 @@ from django.urls import URLPattern, URLResolver, path
 
 from controlplane.accounts import browsers
 from controlplane.accounts.models import Role
+from controlplane.administration import users
 from controlplane.dashboard import (
     actions,
     editor,
     erasure,
+    errors,
     history,
     home,
     listing,
     matrix,
+    navigation,
     resource,
     workloads,
 )
-from controlplane.dashboard.manage import accounts, cluster_form, clusters, notifiers, repositories
-from controlplane.dashboard.pages import access_of, page, user_of
+from controlplane.dashboard.manage import cluster_form, clusters, grants, notifiers, repositories, tokens
+from controlplane.dashboard.pages import access_of, author_of, user_of
 from controlplane.store.errors import Refusal
 
 View = Callable[..., HttpResponse]
@@ -44,7 +47,7 @@ PAGES: dict[str, tuple[str, View]] = {
     "act": ("resources/<uuid:uid>/<slug:name>/", actions.act),
     "matrix": ("applications/", matrix.show),
     "history": ("history/", history.show),
-    "clusters": ("clusters/", clusters.show_all),
+    "clusters": ("clusters/", clusters.Clusters.show),
     "register": ("clusters/-/add/", cluster_form.edit),
     "cluster": ("clusters/<name>/", clusters.show),
     "edit_cluster": ("clusters/<name>/edit/", cluster_form.edit),
@@ -52,19 +55,23 @@ PAGES: dict[str, tuple[str, View]] = {
     "pause_cluster": ("clusters/<name>/pause/", clusters.pause),
     "resume_cluster": ("clusters/<name>/resume/", clusters.resume),
     "remove_cluster": ("clusters/<name>/remove/", clusters.remove),
-    "repositories": ("repositories/", repositories.show_all),
+    "repositories": ("repositories/", repositories.Repositories.show),
     "add_repository": ("repositories/-/add/", repositories.edit),
     "repository": ("repositories/<name>/", repositories.show),
     "edit_repository": ("repositories/<name>/edit/", repositories.edit),
     "remove_repository": ("repositories/<name>/remove/", repositories.remove),
-    "notifiers": ("notifiers/", notifiers.show_all),
+    "notifiers": ("notifiers/", notifiers.Notifiers.show),
     "add_notifier": ("notifiers/-/add/", notifiers.edit),
     "notifier": ("notifiers/<name>/", notifiers.show),
     "edit_notifier": ("notifiers/<name>/edit/", notifiers.edit),
     "remove_notifier": ("notifiers/<name>/remove/", notifiers.remove),
-    "grants": ("grants/", accounts.manage_grants),
-    "tokens": ("tokens/", accounts.manage_tokens),
-    "kubeconfig": ("tokens/kubeconfig/", accounts.download_kubeconfig),
+    "grants": ("grants/", grants.Grants.show),
+    "add_grant": ("grants/add/", grants.add),
+    "withdraw_grant": ("grants/<int:key>/withdraw/", grants.withdraw),
+    "tokens": ("tokens/", tokens.Tokens.show),
+    "add_token": ("tokens/add/", tokens.add),
+    "revoke_token": ("tokens/<int:key>/revoke/", tokens.revoke),
+    "kubeconfig": ("tokens/kubeconfig/", tokens.add_kubeconfig),
 }
 
 
@@ -74,8 +81,7 @@ def _explaining_refusals(view: View) -> View:
         try:
             return view(request, **route)
         except Refusal as refusal:
-            title = {403: "Not allowed", 404: "Not found"}.get(refusal.code, "That did not work")
-            return page(request, "refusal", title, status=refusal.code, why=str(refusal))
+            return errors.refused(request, refusal.code, str(refusal))
 
     return run
 
@@ -95,7 +101,7 @@ class Site(AdminSite):
         ours = {"may_edit_any": access.has_role(Role.EDIT), "may_grant": access.has_role(Role.ADMIN)}
         ours["may_see_clusterless"] = any(not (scope.cluster or scope.namespace) for scope in access.scopes)
         sign_on = {"has_sign_on": bool(settings.OIDC_ISSUER), "lapse_notice": access.lapse_notice}
-        return super().each_context(request) | ours | sign_on
+        return super().each_context(request) | ours | sign_on | navigation.of(request.path, access)
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         response = super().login(request, extra_context)
@@ -107,7 +113,10 @@ class Site(AdminSite):
     def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
         # The stock form saves the whole row, which would undo a deactivation or demotion made meanwhile.
         user_of(request).refresh_from_db(from_queryset=User.objects.select_for_update(no_key=True))
-        return super().password_change(request, extra_context)
+        response = super().password_change(request, extra_context)
+        if isinstance(response, HttpResponseRedirect):
+            users.finish_own_password_change(author_of(request), user_of(request))
+        return response
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
         return home.show(request)

@@ -86,8 +86,17 @@ def mark_pinning() -> None:
 
 def look_now(covers: Callable[[str], bool]) -> int:
     """Poll the sources that have such a URL. Returns how many resources have one."""
-    urls = [url for (url,) in query("SELECT DISTINCT unnest(urls) FROM store_subscription") if covers(url)]
-    return _mark("urls && %(among)s::text[]", urls) if urls else 0
+    return _mark("urls && %(among)s::text[]", urls) if (urls := _urls(covers)) else 0
+
+
+def resources_with(covers: Callable[[str], bool]) -> list[UUID]:
+    """Those whose source has such a URL."""
+    statement = "SELECT resource_id FROM store_subscription WHERE urls && %(urls)s::text[]"
+    return [uid for (uid,) in query(statement, {"urls": _urls(covers)})]
+
+
+def _urls(covers: Callable[[str], bool]) -> list[str]:
+    return [url for (url,) in query("SELECT DISTINCT unnest(urls) FROM store_subscription") if covers(url)]
 
 
 def _mark(where: str, among: Sequence[object]) -> int:

@@ -187,9 +187,10 @@ def clusters_seen_with(secret):
 
 def test_a_service_accounts_token_outlasts_the_admin_who_made_it(browser, superuser):
     browser.post("/admin/auth/user/add/", {"username": "ci", "usable_password": "false"})
-    browser.post("/admin/grants/", {"user": "ci", "role": "edit"})
-    assert '<option value="ci">' in browser.get("/admin/tokens/").text
-    (secret,) = re.findall(r"cp_[\w-]{43}", browser.post("/admin/tokens/", {"user": "ci", "name": "deploy"}).text)
+    browser.post("/admin/grants/add/", {"user": "ci", "role": "edit"})
+    assert '<option value="ci">' in browser.get("/admin/tokens/add/").text
+    issued = browser.post("/admin/tokens/add/", {"user": "ci", "name": "deploy"})
+    (secret,) = re.findall(r"cp_[\w-]{43}", issued.text)
     reset(browser, superuser)
     assert clusters_seen_with(secret) == ["sandbox"]
     assert User.objects.get(username="ci").tokens.get().name == "deploy"
@@ -201,7 +202,7 @@ def test_only_a_superuser_issues_for_another_and_only_for_a_service_account(api,
     for name in ("bob", "nobody"):
         assert "service account" in api("POST", "/tokens", {"name": "x", "user": name}).json()["message"]
     assert api_as(bob)("POST", "/tokens", {"name": "x", "user": "ci"}).status_code == 403
-    assert 'name="user"' not in browser_as(bob).get("/admin/tokens/").text
+    assert 'name="user"' not in browser_as(bob).get("/admin/tokens/add/").text
 
 
 def test_the_server_makes_a_service_account_with_its_token(api, bob):

@@ -18,7 +18,7 @@ from controlplane.store.models import Revision
 from controlplane.store.revisions import OPERATOR
 from tests.fleets.support import FLEET
 from tests.support.objects import NAMESPACE, bundle, config_map, make, workload
-from tests.support.people import api_as, browser_as, person
+from tests.support.people import api_as, browser_as, person, token_for
 
 PEOPLE = ["anonymous", "outsider", "viewer", "editor", "admin", "superuser"]
 MARKER = "marked-resource"
@@ -115,8 +115,11 @@ ADMIN_PAGES = {
         "editor",
     ),
     "act abandon": "admin",
+    "withdraw_grant": "admin",
+    "add_token": "outsider",
+    "revoke_token": "superuser",
     "erase": "superuser",
-    **dict.fromkeys(["notifiers", "add_notifier"], "outsider"),
+    "notifiers": "outsider",
     **dict.fromkeys(["notifier", "edit_notifier", "remove_notifier"], "admin"),
     **dict.fromkeys(
         ["register", "edit_cluster", "check_cluster", "pause_cluster", "resume_cluster", "remove_cluster"], "superuser"
@@ -125,9 +128,9 @@ ADMIN_PAGES = {
         ["repositories", "add_repository", "repository", "edit_repository", "remove_repository"], "superuser"
     ),
     **dict.fromkeys(["auth_user_changelist", "auth_user_add", "auth_group_changelist", "auth_group_add"], "superuser"),
-    # These two open for whoever has the role anywhere.
+    # These open for whoever has the role anywhere.
     "add": {"outsider", "editor", "admin", "superuser"},
-    "grants": {"outsider", "admin", "superuser"},
+    **{name: {"outsider", "admin", "superuser"} for name in ("grants", "add_grant", "add_notifier")},
 }
 
 
@@ -242,14 +245,16 @@ def test_every_route_as_everyone(harness, world):
 def test_every_page_as_everyone(world):
     resource, people = world
     uid = resource["metadata"]["uid"]
+    keys = {"withdraw_grant": people["viewer"].grants.get().pk}
+    token_for(people["superuser"])
+    keys["revoke_token"] = people["superuser"].tokens.get().pk
     browsers = {who: browser_as(user) for who, user in people.items()}
     for entry, least in ADMIN_PAGES.items():
         name, *action = entry.split()
         action += [InventoryItem.objects.get(owner=uid, kind="Deployment").uid] if name == "workload" else []
         route = PAGES.get(name, [""])[0]
-        url = reverse(
-            f"admin:{name}", args=[uid, *action] if "uid" in route else ["sandbox"] if "<name>" in route else []
-        )
+        others = ["sandbox"] if "<name>" in route else [keys[name]] if name in keys else []
+        url = reverse(f"admin:{name}", args=[uid, *action] if "uid" in route else others)
         url += f"?uid={uid}" if name == "delete_many" else ""
         for who, method in ((who, method) for who in PEOPLE for method in ("get", "post")):
             form = {} if method == "get" else {"reason": "x", "revision": 1, "confirm": "sandbox"}
@@ -261,7 +266,7 @@ def test_every_page_as_everyone(world):
                 assert response.status_code in (200, 302), place
             else:
                 assert response.status_code in (403, 404), place
-            assert not has_changed or name == "kubeconfig" or who in allowed("editor") & allowed(least), place
+            assert not has_changed or who in allowed("editor") & allowed(least), place
             assert who != "outsider" or MARKER not in response.text, place
 
 

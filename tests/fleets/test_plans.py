@@ -217,7 +217,7 @@ def test_the_form_saves_labels_only_as_it_showed_them(harness, sites, api, brows
 
     harness.apply(sites.fleet(waves=(CANARY, {"name": "others"})))
     page = browser.post(path, form_values(page)).content.decode()
-    assert ("changed meanwhile" in page, "It joins the wave others." in page) == (True, True)
+    assert ("things have changed" in page, "It joins the wave others." in page) == (True, True)
     assert not Cluster.objects.filter(name="north").exists()
     assert browser.post(path, form_values(page) | {"metadata.labels": "tier: other"}).status_code == 302
     saved = Cluster.objects.get(name="north")

@@ -113,5 +113,5 @@ def test_the_admin_adds_tests_and_removes_one(harness, receiver, superuser):
     shown = browser.post("/admin/notifiers/ops/", follow=True).content.decode()
     assert "took the test" in shown
     assert "Notifier ops works" in shown
-    browser.post("/admin/notifiers/ops/remove/")
+    browser.post("/admin/notifiers/ops/remove/", form_values(browser.get("/admin/notifiers/ops/remove/").text))
     assert not Notifier.objects.exists()

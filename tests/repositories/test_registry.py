@@ -92,8 +92,9 @@ def test_register_and_remove_in_the_admin(browser, settings):
     assert f"{settings.URL}/repositories/team/webhook" in saved.text
     assert "<b>bold" not in saved.text
     assert (Repository.objects.get().secrets, Repository.objects.get().namespaces) == (STORED, ["shop", "billing"])
-    assert "already registered" in browser.post(add, form).text
-    assert "None yet" in browser.post("/admin/repositories/team/remove/", follow=True).text
+    assert "already registered" in browser.post(add, form | {"spec.username": "another"}).text
+    remove = "/admin/repositories/team/remove/"
+    assert "None yet" in browser.post(remove, form_values(browser.get(remove).text), follow=True).text
 
 
 def test_only_superusers_learn_of_repositories(api, browser, superuser):

@@ -13,6 +13,7 @@ from kubernetes import config, dynamic
 
 from controlplane.documents.writing import to_yaml
 from tests.support.objects import broker, bundle, cluster_bundle, config_map, example, secret, workload
+from tests.support.pages import form_values, offered_file
 from tests.support.stack import clean_environment, polled
 
 BUNDLES = "/clusters/sandbox/apis/controlplane.internal/v1/namespaces/default/bundles"
@@ -290,16 +291,15 @@ def test_two_hundred_watches_hold_no_connections_and_starve_nobody(stack):
 
 def test_a_downloaded_kubeconfig_works_until_its_token_is_revoked(stack, tmp_path):
     session = stack.signed_in()
-    answer = session.post(
-        f"{stack.url}/admin/tokens/kubeconfig/", {"csrfmiddlewaretoken": session.cookies["controlplane_csrf"]}
-    )
-    (tmp_path / "config").write_text(answer.text)
-    assert yaml.safe_load(answer.text)["current-context"] == "controlplane-sandbox"
+    url = f"{stack.url}/admin/tokens/kubeconfig/"
+    config = offered_file(session.post(url, form_values(session.get(url).text)).text)
+    (tmp_path / "config").write_text(config)
+    assert yaml.safe_load(config)["current-context"] == "controlplane-sandbox"
     options = [f"--kubeconfig={tmp_path}/config", "get", "clusterbundles"]
     stack.kubectl(*options)
     stack.kubectl(options[0], "--context=controlplane-fleet", "get", "fleets")
 
-    header = {"Authorization": f"Bearer {yaml.safe_load(answer.text)['users'][0]['user']['token']}"}
+    header = {"Authorization": f"Bearer {yaml.safe_load(config)['users'][0]['user']['token']}"}
     with stack.request("GET", f"{BUNDLES}?watch=true&labelSelector=none", headers=header, stream=True) as watch:
         stack.call("DELETE", f"/tokens/{stack.call('GET', '/tokens')['items'][-1]['metadata']['id']}")
         assert [json.loads(line)["object"]["code"] for line in watch.iter_lines()] == [401]

@@ -1,4 +1,6 @@
+import re
 from html.parser import HTMLParser
+from urllib.parse import unquote
 
 _UNSENT = ("submit", "file", "checkbox", "radio")
 
@@ -35,3 +37,8 @@ def form_values(html):
     fields = _Fields()
     fields.feed(html)
     return fields.values
+
+
+def offered_file(html):
+    """What the page's download link holds."""
+    return unquote(re.search(r'download="[^"]+" href="data:[^,]*,([^"]*)"', html)[1])

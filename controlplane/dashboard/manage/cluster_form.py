@@ -1,92 +1,103 @@
 """Registering and editing a cluster. Labels that matter to a Fleet are saved only once their effect has been shown."""
 
+from copy import copy
+
 import orjson
-from django.contrib import messages
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.urls import reverse
 
 from controlplane import crypto
 from controlplane.administration import audit, clusters
-from controlplane.clusters.models import Cluster
+from controlplane.dashboard.confirmations import OUTDATED, Done, Question, answering_repeats, confirm, once
 from controlplane.dashboard.manage.clusters import cluster_or_404
-from controlplane.dashboard.pages import author_of, page
-from controlplane.dashboard.schema_form import SchemaForm
+from controlplane.dashboard.manage.forms import Form, editable, form_page
+from controlplane.dashboard.pages import author_of
 from controlplane.documents.values import Object
 from controlplane.kinds.json_schema import schema_of
-from controlplane.store.errors import BadRequest, Invalid, Refusal
-from controlplane.store.installation import identity
+from controlplane.store.errors import BadRequest, Conflict
 from controlplane.store.revisions import diff_between
 from controlplane.store.validation import parsed
 
-_CONFIRM = "Its name again. Only needed to point an entry that has resources at another cluster, or to reuse a name."
-_OUTDATED = "Nothing was saved, because the cluster or a Fleet has changed meanwhile. This is what saving would do now."
+_HEADINGS = {"spec.kubeconfig": "Connect with a kubeconfig", "spec.server": "Or field by field"}
 
 
-def _schema(is_new: bool) -> Object:
-    whole = schema_of(clusters.ClusterDocument)["properties"]
-    metadata = {
-        "properties": {key: part for key, part in whole["metadata"]["properties"].items() if is_new or key != "name"}
-    }
-    confirm = {"type": "string", "description": _CONFIRM}
-    return {"properties": {"metadata": metadata, "spec": whole["spec"], "confirm": confirm}}
+class _OtherEffects(Conflict):
+    """On Fleets, than those that were shown."""
 
 
+@answering_repeats
 def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     audit.require_superuser(author_of(request), "manage clusters")
-    stored = cluster_or_404(request, name) if name else None
-    pending = _opened(request) if "pending" in request.POST else {"entered": request.POST.dict(), "seen": ""}
-    form = SchemaForm(_schema(stored is None), _editable(stored), pending["entered"] or None)
-    if "back" not in request.POST and (sent := form.document()) is not None:
+    return _ClusterForm(request, name).respond()
+
+
+class _ClusterForm:
+    def __init__(self, request: HttpRequest, name: str) -> None:
+        self._request, self._stored = request, cluster_or_404(request, name) if name else None
+        self._purpose = f"{request.user.pk} {request.path}"
+        self._entered = self._carried() if "pending" in request.POST else request.POST.dict()
+        whole = schema_of(clusters.ClusterDocument)["properties"]
+        metadata = {key: part for key, part in whole["metadata"]["properties"].items() if not name or key != "name"}
+        parts = {"metadata": whole["metadata"] | {"properties": metadata}, "spec": whole["spec"]}
+        base = editable(clusters.document(self._stored) if self._stored else {})
+        self._form = Form({"properties": parts, "required": ["metadata"]}, base, self._entered or None, _HEADINGS)
+
+    def respond(self) -> HttpResponse:
+        if "back" not in self._request.POST and (response := self._form.submit(self._submit)):
+            return response
+        title = f"Edit cluster {self._stored}" if self._stored else "Register a cluster"
+        return form_page(self._request, title, self._form, "Save and check", "clusters", "cluster_form")
+
+    def _submit(self, sent: Object) -> HttpResponse:
+        self._form.require_current(sent)
+        document = parsed(clusters.ClusterDocument, sent)
+        if "pending" in self._request.POST:
+            return self._ask(self._request, document)
         try:
-            return _save(request, sent, stored, pending)
-        except Invalid as invalid:
-            form.show(invalid.causes)
-        except Refusal as refusal:
-            form.add_error(None, str(refusal))
-    return page(request, "manage/cluster_form", f"Edit cluster {stored}" if stored else "Register a cluster", form=form)
+            return once(self._request, lambda: self._save(document, [])).respond(self._request)
+        except _OtherEffects:
+            # This request opens the question, and does not answer it.
+            opening = copy(self._request)
+            opening.method = "GET"
+            return self._ask(opening, document)
 
+    def _rehearse(self, document: clusters.ClusterDocument, shown: list[Object] | None) -> clusters.Registration:
+        """It is saved if its effects on Fleets are those shown."""
+        author, confirmation = author_of(self._request), self._entered.get("confirm", "").strip()
+        return clusters.save(author, document, self._stored, confirmation, lambda fleets: fleets == shown)
 
-def _save(request: HttpRequest, sent: Object, stored: Cluster | None, pending: Object) -> HttpResponse:
-    def digest(fleets: list[Object]) -> str:
-        return identity().digest([_editable(stored), stored and stored.endpoint_version, fleets])
+    def _save(self, document: clusters.ClusterDocument, shown: list[Object]) -> Done:
+        if not self._rehearse(document, shown).is_saved:
+            raise _OtherEffects(OUTDATED)
+        name = document.metadata.name
+        return Done(f"Saved the cluster {name}.", reverse("admin:check_cluster", args=[name]))
 
-    def accepts(fleets: list[Object]) -> bool:
-        return bool(pending["seen"] == digest(fleets) or not (fleets or pending["seen"]))
+    def _ask(self, request: HttpRequest, document: clusters.ClusterDocument) -> HttpResponse:
+        stored, rehearsed = self._stored, self._rehearse(document, None)
+        credentials = rehearsed.cluster.endpoint.credentials
+        foreseen = {
+            "diff": diff_between(self._form.base, editable(clusters.document(rehearsed.cluster))),
+            "credentials": "" if stored and stored.endpoint.credentials == credentials else credentials.description,
+            "fleets": rehearsed.fleets,
+        }
+        title = f"{'Save' if stored else 'Register'} cluster {rehearsed.cluster}"
+        effect = "Fleets follow a cluster's labels. Nothing is saved yet."
+        return confirm(
+            request,
+            Question(title, "Save and check", effect, reverse("admin:clusters"), template="manage/cluster_labels"),
+            lambda: {"version": stored and stored.endpoint_version},
+            lambda entered: self._save(document, rehearsed.fleets),
+            preview=lambda: foreseen,
+            # What was entered may hold credentials, which no page shows.
+            pending=crypto.encrypt(orjson.dumps({"for": self._purpose, "entered": self._entered})),
+        )
 
-    confirmation = sent.pop("confirm", "")
-    saved = clusters.save(author_of(request), parsed(clusters.ClusterDocument, sent), stored, confirmation, accepts)
-    if saved.is_saved:
-        messages.success(request, f"Saved the cluster {saved.cluster}.")
-        return redirect("admin:check_cluster", saved.cluster.name)
-    credentials = saved.cluster.endpoint.credentials
-    # What was entered may hold credentials, which no page shows.
-    carried = pending | {"seen": digest(saved.fleets), "for": _purpose(request)}
-    return page(
-        request,
-        "manage/cluster_labels",
-        f"{'Save' if stored else 'Register'} cluster {saved.cluster}",
-        problem=_OUTDATED if pending["seen"] else "",
-        diff=diff_between(_editable(stored), _editable(saved.cluster)),
-        credentials="" if stored and stored.endpoint.credentials == credentials else credentials.description,
-        fleets=saved.fleets,
-        pending=crypto.encrypt(orjson.dumps(carried)),
-    )
-
-
-def _editable(cluster: Cluster | None) -> Object:
-    return {part: clusters.document(cluster)[part] if cluster else {} for part in ("metadata", "spec")}
-
-
-def _purpose(request: HttpRequest) -> str:
-    return f"{request.user.pk} {request.path}"
-
-
-def _opened(request: HttpRequest) -> Object:
-    try:
-        pending: Object = orjson.loads(crypto.decrypt(request.POST["pending"]))
-        if pending["for"] == _purpose(request):
-            return pending
-    except (ImproperlyConfigured, ValueError, KeyError, TypeError):
-        pass
-    raise BadRequest("The form is damaged. Open it again.")
+    def _carried(self) -> Object:
+        try:
+            pending = orjson.loads(crypto.decrypt(self._request.POST["pending"]))
+            if pending["for"] == self._purpose:
+                return dict(pending["entered"])
+        except (ImproperlyConfigured, ValueError, KeyError, TypeError):
+            pass
+        raise BadRequest("The form is damaged. Open it again.")

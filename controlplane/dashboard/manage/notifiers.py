@@ -1,69 +1,70 @@
 """The pages of notifiers."""
 
-from django import forms
-from django.contrib import messages
+from collections.abc import Mapping
+
+from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.html import format_html
 
+from controlplane.accounts.models import Role
 from controlplane.administration import notifiers
-from controlplane.dashboard.pages import author_of, page
-from controlplane.dashboard.schema_form import SchemaForm
-from controlplane.kinds.json_schema import schema_of
+from controlplane.dashboard.confirmations import answering_repeats
+from controlplane.dashboard.manage import lists, registries
+from controlplane.dashboard.pages import access_of, author_of, page, require_role
+from controlplane.dashboard.templatetags.dashboard import badge
+from controlplane.documents.values import Object
 from controlplane.notifications import delivering
 from controlplane.notifications.models import Notifier
-from controlplane.store.errors import Invalid, Refusal
 
 SHOWN_DELIVERIES = 50
 
 
-def show_all(request: HttpRequest) -> HttpResponse:
-    found = notifiers.documents(notifiers.managed_by(author_of(request)))
-    return page(request, "notifiers", "Notifiers", notifiers=found)
+class Notifiers(registries.RegistryListing):
+    model, registry, row_page = Notifier, notifiers.REGISTRY, "notifier"
+    list_display = ["name", "state", "receiver", "in_clusters", "in_namespaces", "told"]
+    search_fields = ["name", "receiver"]
+    search_help_text = "Name or receiver"
+    when_empty = "None yet, so nobody is told when a release fails."
+
+    def buttons(self, request: HttpRequest) -> Mapping[str, str]:
+        return {"Add a notifier": "admin:add_notifier"} if access_of(request).has_role(Role.ADMIN) else {}
+
+    def state(self, notifier: Notifier) -> str:
+        status = self.statuses[notifier.name]
+        waiting = f" {status['pending']} waiting." if status["pending"] else ""
+        return format_html("{} {}{}", badge(status["state"]), status["message"], waiting)
+
+    @admin.display(description="Events")
+    def told(self, notifier: Notifier) -> str:
+        return "commit statuses" if notifier.commit_status else lists.listed(notifier.events)
 
 
 def show(request: HttpRequest, name: str) -> HttpResponse:
     """Posting to it sends a test."""
-    notifier = notifiers.find(author_of(request), name)
+    author = author_of(request)
+    notifier = notifiers.find(author, name)
     if request.method != "POST":
-        return _page_of(request, notifier)
-    if problem := delivering.send_test(notifier, author_of(request).name).problem:
+        latest = list(map(notifiers.delivery_document, notifiers.deliveries_of(author, notifier)[:SHOWN_DELIVERIES]))
+        return page(
+            request, "manage/notifier", f"Notifier {name}", notifier=notifiers.document(notifier), deliveries=latest
+        )
+    if problem := delivering.send_test(notifier, author.name).problem:
         messages.error(request, f"The test was not delivered. {problem}")
     else:
         messages.success(request, f"{notifier.receiver} took the test.")
     return redirect("admin:notifier", name)
 
 
-def _page_of(request: HttpRequest, notifier: Notifier, key: str = "") -> HttpResponse:
-    latest = notifiers.deliveries_of(author_of(request), notifier)[:SHOWN_DELIVERIES]
-    values = {"notifier": notifiers.document(notifier), "deliveries": list(map(notifiers.delivery_document, latest))}
-    return page(request, "manage/notifier", f"Notifier {notifier}", 200, key=key, **values)
-
-
 def edit(request: HttpRequest, name: str = "") -> HttpResponse:
-    author = author_of(request)
-    base = notifiers.document(notifiers.find(author, name)) if name else {"metadata": {}, "spec": {}}
-    whole = schema_of(notifiers.NotifierDocument)
-    parts = {part: whole["properties"][part] for part in (["spec"] if name else ["metadata", "spec"])}
-    form = SchemaForm(whole | {"properties": parts}, base, request.POST or None)
-    if (sent := form.document()) is not None:
-        try:
-            saved, key, _ = notifiers.change(author, name, sent) if name else notifiers.add(author, sent)
-        except Invalid as invalid:
-            form.show(invalid.causes)
-        except Refusal as refusal:
-            form.add_error(None, str(refusal))
-        else:
-            messages.success(request, f"Saved the notifier {saved}.")
-            return _page_of(request, saved, key) if key else redirect("admin:notifier", saved.name)
-    return page(request, "notifier_form", f"Edit notifier {name}" if name else "Add a notifier", form=form)
+    require_role(request, Role.ADMIN, "manage notifiers")
+    return registries.edit(request, notifiers.REGISTRY, name, "notifiers")
 
 
+@answering_repeats
 def remove(request: HttpRequest, name: str) -> HttpResponse:
-    notifier = notifiers.find(author_of(request), name)
-    if request.method == "POST":
-        notifiers.remove(author_of(request), name)
-        messages.success(request, f"Removed the notifier {name}.")
-        return redirect("admin:notifiers")
-    effect = f"Its URL is deleted, and {notifier.receiver} gets no more messages, not even those that are waiting."
-    action = {"label": "Remove", "effect": effect, "is_final": True}
-    return page(request, "confirm", f"Remove notifier {notifier}", form=forms.Form(), action=action)
+    def affected(notifier: Notifier) -> Object:
+        return {"This receiver gets no more messages": [notifier.receiver]}
+
+    effect = "Its URL is deleted, and so are the messages that are waiting."
+    return registries.remove(request, notifiers.REGISTRY, name, "notifiers", effect, affected)

@@ -1,26 +1,38 @@
 """The pages of the repository registry."""
 
-from django import forms
-from django.contrib import messages
+from collections.abc import Mapping
+
+from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 
 from controlplane.administration import repositories
+from controlplane.administration.dependents import with_cluster
+from controlplane.dashboard.confirmations import answering_repeats
+from controlplane.dashboard.manage import lists, registries
 from controlplane.dashboard.pages import author_of, page
-from controlplane.dashboard.schema_form import SchemaForm
 from controlplane.documents.values import Object
-from controlplane.kinds.json_schema import schema_of
 from controlplane.repositories import checks
-from controlplane.store.errors import BadRequest, Invalid, Refusal
+from controlplane.repositories.models import Repository
+from controlplane.store.errors import BadRequest
 
 
-def show_all(request: HttpRequest) -> HttpResponse:
-    return page(
-        request,
-        "repositories",
-        "Repositories",
-        repositories=list(map(repositories.document, repositories.managed_by(author_of(request)))),
-    )
+class Repositories(registries.RegistryListing):
+    model, registry, row_page = Repository, repositories.REGISTRY, "repository"
+    list_display = ["name", "covers", "secrets_set", "in_clusters", "in_namespaces"]
+    search_fields = ["name", "url"]
+    search_help_text = "Name or URL"
+    when_empty = "None yet. A public repository over HTTPS needs no entry."
+
+    def buttons(self, request: HttpRequest) -> Mapping[str, str]:
+        return {"Add a repository": "admin:add_repository"}
+
+    @admin.display(ordering="url")
+    def covers(self, repository: Repository) -> str:
+        return repository.url
+
+    @admin.display(description="Secrets")
+    def secrets_set(self, repository: Repository) -> str:
+        return lists.listed(self.statuses[repository.name]["secrets"], "none")
 
 
 def show(request: HttpRequest, name: str) -> HttpResponse:
@@ -36,38 +48,14 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def edit(request: HttpRequest, name: str = "") -> HttpResponse:
-    author = author_of(request)
-    repositories.require_manager(author)
-    base = repositories.document(repositories.find(author, name)) if name else {"metadata": {}, "spec": {}}
-    whole = schema_of(repositories.RepositoryDocument)
-    parts = {part: whole["properties"][part] for part in (["spec"] if name else ["metadata", "spec"])}
-    form = SchemaForm(whole | {"properties": parts}, base, request.POST or None)
     removed = [key for key in repositories.SECRETS if key in request.POST.getlist("remove")]
-    if (sent := form.document()) is not None:
-        sent["spec"] = dict.fromkeys(removed, "") | sent.get("spec", {})
-        try:
-            saved, _, warning = (
-                repositories.change(author, name, sent) if name else repositories.REGISTRY.add(author, sent)
-            )
-        except Invalid as invalid:
-            form.show(invalid.causes)
-        except Refusal as refusal:
-            form.add_error(None, str(refusal))
-        else:
-            messages.success(request, f"Saved the repository {saved}.")
-            if warning:
-                messages.warning(request, warning)
-            return redirect("admin:repository", saved.name)
-    title = f"Edit repository {name}" if name else "Register a repository"
-    return page(request, "manage/repository_form", title, form=form, repository=base, removed=removed)
+    return registries.edit(request, repositories.REGISTRY, name, "repositories", removed, "repository_form")
 
 
+@answering_repeats
 def remove(request: HttpRequest, name: str) -> HttpResponse:
-    repository = repositories.find(author_of(request), name)
-    if request.method == "POST":
-        repositories.remove(author_of(request), name)
-        messages.success(request, f"Removed the repository {name}.")
-        return redirect("admin:repositories")
+    def affected(repository: Repository) -> Object:
+        return {"These have a source under its URL": list(map(with_cluster, repositories.users_of(repository)))}
+
     effect = "Its secrets are deleted. Bundles that need it keep what they last rendered, and get no more updates."
-    action = {"label": "Remove", "effect": effect, "is_final": True}
-    return page(request, "confirm", f"Remove repository {repository}", form=forms.Form(), action=action)
+    return registries.remove(request, repositories.REGISTRY, name, "repositories", effect, affected)
