@@ -108,6 +108,13 @@ class UserAdmin(_Audited, stock.UserAdmin[User]):
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
         return super().get_queryset(request).prefetch_related("groups")
 
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
+        field: Any = super().formfield_for_dbfield(db_field, request, **options)
+        if db_field.name == "groups":
+            # The stock pop-up cannot add a checkbox.
+            field.widget.can_add_related = False
+        return field
+
     def account(self, user: User) -> str:
         return "deactivated" if not user.is_active else "superuser" if user.is_superuser else "active"
 

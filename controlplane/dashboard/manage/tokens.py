@@ -36,7 +36,7 @@ _USES = {
 
 class Tokens(scopes.ScopedListing):
     model = Token
-    list_display = ["name", "user", "state", "role_name", "place", "created", "last_use", "expiry", "revocation"]
+    list_display = ["name", "state", "user", "role_name", "place", "created", "last_use", "expiry", "revocation"]
     list_filter = [lists.by_case("state", _STATES), lists.by_case("use", _USES), *scopes.FILTERS]
     search_fields = ["name", *scopes.SEARCHED]
     search_help_text = "Name, user, cluster or namespace"
