@@ -69,7 +69,7 @@ def _standing(resource: Resource, is_poll_owed: bool, is_pass_owed: bool) -> Pro
         return Progress(Phase.STALLED, origin.condition[2])
     if is_pass_owed or ready.get("observedGeneration") != resource.generation:
         is_outdated = resource.is_ready or resource.condition("Stalled").get("status") == "True"
-        return Progress(Phase.PROGRESSING, "Waiting for a pass over the latest change." if is_outdated else words)
+        return Progress(Phase.PROGRESSING, "The latest change is yet to be applied." if is_outdated else words)
     if resource.is_ready:
         revision = origin and origin.shown.revision
         return Progress(Phase.READY, f"At {revision}." if revision else "")

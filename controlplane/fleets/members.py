@@ -66,7 +66,7 @@ class FleetMembers:
 
     def obstacle(self, cluster: str) -> str:
         row = self.row_of(cluster)
-        return self._clusters[cluster].obstacle or ("its member is paused" if row and row.state == State.PAUSED else "")
+        return self._clusters[cluster].obstacle or ("its member is paused" if row and row.is_paused else "")
 
     def can_take(self, cluster: str) -> bool:
         """What is written where nothing runs it would land later, also after a halt. A first member harms nothing."""

@@ -10,12 +10,13 @@ from controlplane.clusters.models import FLEET, Reachability
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.db import query
 from controlplane.documents.values import Object
+from controlplane.store.annotations import PAUSED
 
 _CLUSTERS = "SELECT name, labels::text, health, health_message, paused FROM clusters_cluster WHERE name <> %(fleet)s"
 _MEMBERS = """
     SELECT uid::text, cluster.name, "group" || '/' || version, kind, namespace, member.name,
         status -> 'conditions' -> 0, generation, revision, state, deleted_at IS NOT NULL,
-        origin -> 'obstacle' ->> 'reason'
+        origin -> 'obstacle' ->> 'reason', state = 'Paused' OR annotations ? %(paused)s
     FROM store_resource AS member JOIN clusters_cluster AS cluster ON cluster.id = cluster_id WHERE owner_id = %(owner)s
 """
 _WORKLOADS = """
@@ -42,6 +43,7 @@ class MemberRow:
     is_going: bool
     # The reason, if its source gives no objects.
     source_problem: str | None
+    is_paused: bool
 
     @property
     def is_ready(self) -> bool:
@@ -71,7 +73,9 @@ def clusters() -> dict[str, ClusterRow]:
 
 def members_of(fleet: UUID | str) -> list[MemberRow]:
     members = []
-    for uid, cluster, version, kind, namespace, name, ready, *facts in query(_MEMBERS, {"owner": fleet}):
+    for uid, cluster, version, kind, namespace, name, ready, *facts in query(
+        _MEMBERS, {"owner": fleet, "paused": PAUSED}
+    ):
         ref = ObjectRef(ObjectType(version, kind), namespace, name, cluster)
         members.append(MemberRow(uid, ref, orjson.loads(ready), *facts))
     return members

@@ -3,6 +3,7 @@
 from controlplane.documents.values import Object, timestamp
 from controlplane.store.models import Resource, State
 from controlplane.store.origins import is_sourced
+from controlplane.store.rows import CLUSTER_PAUSED
 
 
 def manifest(resource: Resource, with_spec: bool = True) -> Object:
@@ -50,12 +51,19 @@ def document(resource: Resource, with_spec: bool = True) -> Object:
 def summary(resource: Resource) -> str:
     """Its state in one sentence."""
     ready = resource.condition("Ready")
-    if resource.pause:
-        return f"Paused: {resource.pause.reason}"
+    if pause := resource.pause:
+        end = f"at {timestamp(pause.until)}" if pause.until else "when it is resumed"
+        return (
+            f"Paused: {pause.reason}"
+            if not resource.deleted_at
+            else f"It was deleted, and goes {end}. Paused: {pause.reason}"
+        )
+    if resource.deleted_at and (held := resource.condition("Paused")).get("reason") == CLUSTER_PAUSED:
+        return f"It was deleted, and goes when its cluster is resumed. {held['message']}"
     if resource.state == State.PAUSED:
         return str(resource.condition("Paused")["message"])
     if resource.state == State.TERMINATING and ready.get("observedGeneration") != resource.generation:
         return "Deletion is starting."
     if ready.get("observedGeneration") != resource.generation or resource.condition("Paused"):
-        return "Waiting for a pass over the latest change."
+        return "The latest change is yet to be applied."
     return str(ready.get("message", ""))

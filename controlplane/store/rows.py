@@ -28,10 +28,10 @@ _LOCK_MANY = """
 
 def state_of(resource: Resource) -> State:
     ready = resource.condition("Ready")
-    if resource.pause or resource.condition("Paused").get("reason") == CLUSTER_PAUSED:
-        return State.PAUSED
     if resource.deleted_at:
         return State.TERMINATING
+    if resource.pause or resource.condition("Paused").get("reason") == CLUSTER_PAUSED:
+        return State.PAUSED
     if resource.status.get("observedGeneration") != resource.generation or resource.condition("Paused"):
         return State.RECONCILING
     if resource.condition("Stalled").get("status") == "True":
