@@ -13,6 +13,7 @@ from controlplane.engine.reconcile.change_sets import OwnCondition, Timer
 from controlplane.engine.reconcile.conditions import KEPT, conditions_for
 from controlplane.engine.reconcile.reports import Report
 from controlplane.engine.reconcile.results import Outcome, Result
+from controlplane.kinds.schema import Counted
 from controlplane.queue.leases import Lease
 from controlplane.store.installation import identity
 from controlplane.store.models import Record, Resource
@@ -113,7 +114,10 @@ def _status(resource: Resource, report: Report, result: Result, kept: str) -> Ob
     hide = report.change_set.redactor.message
     own = {one.name: (one.holds, one.reason, hide(one.message)) for one in report.change_set.of_type(OwnCondition)}
     conditions = conditions_for(resource, result, own, kept)
-    return report.status | {"observedGeneration": resource.generation, "conditions": conditions}
+    status = report.status | {"observedGeneration": resource.generation, "conditions": conditions}
+    is_counted = resource.provider and issubclass(resource.provider.parent.status, Counted)
+    # The last count says nothing of children that we cannot see.
+    return status | {"healthy": 0} if is_counted and resource.cluster.is_down else status
 
 
 def _is_news(resource: Resource, result: Result) -> bool:
