@@ -1,47 +1,63 @@
 "use strict";
 
 const REFRESH_MS = 2000;
-const served = new WeakMap();
+const PATIENCE_MS = 20000;
+// A page that is slow to make is asked for less often.
+const IDLE_PER_BUSY = 20;
 
-const regionsOf = (root) => [...root.querySelectorAll("section[id], div[id], nav[id], ol[id]")];
-const idsOf = (root) => regionsOf(root).map((region) => region.id).join();
-const remember = (root) => regionsOf(root).forEach((region) => served.set(region, region.outerHTML));
+const keyOf = (node) => node.id || `${node.nodeName} ${node.getAttribute?.("href") ?? ""}`;
 
-function holdsSelection(region) {
+function isSelected(node) {
   const selection = getSelection();
-  return !selection.isCollapsed && selection.containsNode(region, true);
+  return !selection.isCollapsed && selection.containsNode(node, true);
 }
 
-// Keeps what the reader has done: open and closed sections, and the focus.
-function swap(old, fresh) {
-  const focused = old.contains(document.activeElement) ? document.activeElement : null;
-  for (const details of fresh.querySelectorAll("details[id]")) {
-    const shown = document.getElementById(details.id);
-    // The very element, so that what it has loaded is not asked for again.
-    if (shown && "lazy" in details.dataset) details.replaceWith(shown);
-    else details.open = shown?.open ?? details.open;
+// Changes the page in place, so that focus, scrolling, ticks and open details stay. Selected text waits.
+function update(shown, fresh) {
+  if (shown.isEqualNode(fresh)) return;
+  if (!(shown instanceof Element)) {
+    if (!isSelected(shown)) shown.nodeValue = fresh.nodeValue;
+    return;
   }
-  old.replaceWith(fresh);
-  const keyOf = (element) => element.getAttribute("href") ?? element.parentElement.id;
-  if (focused) {
-    [...fresh.querySelectorAll("a, summary")].find((twin) => keyOf(twin) === keyOf(focused))?.focus({ preventScroll: true });
+  if (shown.matches("[data-loaded]")) return;
+  for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === shown.getAttribute(name)) continue;
+    if (value === null) shown.removeAttribute(name);
+    else shown.setAttribute(name, value);
   }
+  updateChildren(shown, fresh);
+}
+
+function updateChildren(shown, fresh) {
+  const unused = Map.groupBy(shown.childNodes, keyOf);
+  const pairs = [...fresh.childNodes].map((node) => [unused.get(keyOf(node))?.shift(), node]);
+  const gone = [...unused.values()].flat();
+  const isRearranged = gone.length || pairs.some(([twin], index) => !twin || twin !== shown.childNodes[index]);
+  if (!(isRearranged && isSelected(shown))) {
+    gone.forEach((node) => node.remove());
+    // What holds the focus would lose it by moving, so the rest moves around it.
+    const nodes = pairs.map(([twin, node]) => twin ?? node);
+    const anchor = nodes.findIndex((node) => node.contains(document.activeElement));
+    if (isRearranged && anchor < 0) shown.replaceChildren(...nodes);
+    else if (isRearranged) {
+      nodes[anchor].before(...nodes.slice(0, anchor));
+      nodes[anchor].after(...nodes.slice(anchor + 1));
+    }
+  }
+  for (const [twin, node] of pairs) if (twin) update(twin, node);
 }
 
 async function refresh() {
-  const response = await fetch(location.href);
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  const [old, fresh] = [document, page].map((root) => root.querySelector("[data-live]"));
+  const [shown, fresh] = [document, page].map((root) => root.querySelector("[data-live]"));
   if (!fresh) throw new Error("signed out, or the server is in trouble");
-  remember(fresh);
-  if (idsOf(old) !== idsOf(fresh)) {
-    if (!holdsSelection(old)) swap(old, fresh);
-    return;
-  }
-  for (const region of regionsOf(fresh)) {
-    const shown = document.getElementById(region.id);
-    if (served.get(shown) !== served.get(region) && !holdsSelection(shown)) swap(shown, region);
-  }
+  // A resource that was restored has a new address.
+  if (response.redirected) history.replaceState(null, "", response.url);
+  const scrolled = [...shown.querySelectorAll(".cp-scroll, pre")].map((box) => [box, box.scrollLeft, box.scrollTop]);
+  update(shown, fresh);
+  for (const [box, left, top] of scrolled) box.scrollTo(left, top);
 }
 
 async function keepFresh() {
@@ -50,14 +66,15 @@ async function keepFresh() {
     role: "alert",
     textContent: "This page has stopped updating: the server does not answer, or you are signed out.",
   });
-  remember(document.querySelector("[data-live]"));
-  for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+  for (let busy = 0; ; ) {
+    await new Promise((resolve) => setTimeout(resolve, Math.min(Math.max(REFRESH_MS, busy * IDLE_PER_BUSY), 3 * REFRESH_MS)));
     if (document.hidden) continue;
+    const started = performance.now();
     await refresh().then(
       () => notice.remove(),
-      () => document.querySelector("[data-live]").before(notice),
+      () => notice.isConnected || document.querySelector("[data-live]").before(notice),
     );
+    busy = performance.now() - started;
   }
 }
 
@@ -75,14 +92,30 @@ async function load({ target: details }) {
 
 document.addEventListener("toggle", load, true);
 
-document.querySelector("[data-selects-all]")?.addEventListener("change", ({ target }) => {
+document.addEventListener("change", ({ target }) => {
+  if (!target.matches("[data-selects-all]")) return;
   for (const box of target.form.querySelectorAll("input[name=uid]")) box.checked = target.checked;
+});
+
+const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
+
+// To the matrix's next link in that direction, past empty cells.
+document.addEventListener("keydown", (event) => {
+  const cell = event.target.closest(".cp-matrix :is(td, th)");
+  if (!cell || !ARROWS[event.key] || event.altKey || event.metaKey) return;
+  const [down, right] = ARROWS[event.key];
+  const { rows } = cell.closest("table");
+  for (let step = 1, next; (next = rows[cell.parentElement.rowIndex + step * down]?.cells[cell.cellIndex + step * right]); step++) {
+    if (!next.querySelector("a")) continue;
+    event.preventDefault();
+    return next.querySelector("a").focus();
+  }
 });
 
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && !event.target.closest("input, textarea, select, .ace_editor")) {
     event.preventDefault();
-    document.getElementById("cp-search").focus();
+    document.getElementById("cp-search")?.focus();
   }
 });
 
