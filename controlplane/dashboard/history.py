@@ -16,33 +16,45 @@ from controlplane.dashboard.pages import (
     visible_resources,
 )
 from controlplane.documents.values import Object
-from controlplane.history import entries, filters
-from controlplane.store.errors import NotFound
-from controlplane.store.revisions import diff_between
+from controlplane.history import entries, filters, search
+from controlplane.kinds.registry import installed
+from controlplane.store.errors import BadRequest, NotFound
+from controlplane.store.models import Revision
+from controlplane.store.revisions import diff_between, namesakes_of
 
 PAGE = 40
-_SEARCHED = {"revision": ["author", "token", "operation"], "run": ["outcome", "log_id"], "event": ["reason"]}
+# One for each object, and its run lists them all.
+_REPEATS_A_RUN = Q(reason__startswith="Creating-")
+
+
+def visible_records(request: HttpRequest) -> Q:
+    return access_of(request).records() & ~Q(kind__in=installed().internal_kinds())
+
+
+def lives_of(last: Revision) -> list[UUID]:
+    """Every resource that has had its name, the latest first. A token or a grant has only its own record."""
+    firsts = namesakes_of(last).filter(number=1).order_by("-pk").values_list("resource_uid", flat=True)
+    return list(firsts) if last.group else [last.resource_uid]
 
 
 def timeline(request: HttpRequest, about: Mapping[str, Q]) -> Object:
     chosen, visible = request.GET.get("entry"), access_of(request).records()
     wanted = {name: matches & visible for name, matches in about.items() if chosen in (None, "", name)}
-    found, older = entries.timeline(filters.narrowed(wanted, request.GET), PAGE, request.GET.get("older", ""))
+    if not (chosen or request.GET.get("q")):
+        wanted["event"] &= ~_REPEATS_A_RUN
+    try:
+        found, older = entries.timeline(filters.narrowed(wanted, request.GET), PAGE, request.GET.get("older", ""))
+    except BadRequest as refusal:
+        return {"entries": [], "timeline_problem": str(refusal), "status": refusal.code}
     return {"entries": found, "older": older}
 
 
 def show(request: HttpRequest) -> HttpResponse:
     exact = Q(*((field, value) for field in ("cluster", "namespace") if (value := request.GET.get(field, "").strip())))
-
-    def matching(own_fields: list[str]) -> Q:
-        fields, words = (
-            ["name", "namespace", "kind", "message", *own_fields],
-            request.GET.get("q", "").replace("/", " ").split()[:5],
-        )
-        return Q(exact, *(Q(*((f"{field}__icontains", word) for field in fields), _connector=Q.OR) for word in words))
-
-    found = timeline(request, {name: matching(fields) for name, fields in _SEARCHED.items()})
-    return page(request, "history", "History", clusters=access_of(request).clusters(), **found)
+    words = search.mentioning(request.GET.get("q", ""))
+    found = timeline(request, {name: visible_records(request) & exact & matches for name, matches in words.items()})
+    is_filtered = any(request.GET.values())
+    return page(request, "history", "History", clusters=access_of(request).clusters(), is_filtered=is_filtered, **found)
 
 
 def compare(request: HttpRequest, uid: UUID) -> HttpResponse:

@@ -1,57 +1,72 @@
 """The overview: what is wrong, and what changed lately."""
 
+from collections import Counter
 from datetime import timedelta
 from itertools import islice
 
-from django.db.models import Count, Q
-from django.db.models.functions import Now, TruncHour
+from django.db.models import Count, Exists, OuterRef, Q
+from django.db.models.functions import TruncHour
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from controlplane.dashboard import waves
+from controlplane.clusters.models import Cluster
+from controlplane.dashboard import attention, waves
+from controlplane.dashboard.grouping import IS_FLEET
+from controlplane.dashboard.history import visible_records
 from controlplane.dashboard.pages import access_of, page, visible_resources
 from controlplane.documents.values import Object
 from controlplane.engine.models import Run
 from controlplane.engine.reconcile.results import Outcome
-from controlplane.fleets.schema import KIND, Phase
+from controlplane.fleets.schema import KIND
 from controlplane.history import entries
 from controlplane.monitoring import heartbeats
-from controlplane.store.models import State
+from controlplane.store.models import Operation, Resource, State
 
 SHOWN = 10
+ROLLOUTS, CHANGES = 3, 8
 HOURS = 24
-_TROUBLE = Q(state__in=[State.FAILING, State.STALLED, State.UNKNOWN]) | Q(
-    Q(work__passed_at__lt=Now() - timedelta(minutes=1)) | Q(work__failures__gt=0),
-    state__in=[State.RECONCILING, State.TERMINATING],
-)
-# A rollout that waits as it was told to is not stuck.
-_BIDING = Q(
-    kind=KIND, state=State.RECONCILING, status__conditions__0__reason__in=[Phase.AWAITING_APPROVAL, Phase.SOAKING]
-)
 
 
 def show(request: HttpRequest) -> HttpResponse:
     access, resources = access_of(request), visible_resources(request)
-    counts = list(resources.values_list("cluster", "state").annotate(Count("pk")))
     clusters = list(access.clusters())
-    troubled = resources.filter(_TROUBLE).exclude(_BIDING)
+    states, held, failing = Counter[str](), Counter[int](), Counter[int]()
+    for cluster, state, count in resources.values_list("cluster", "state").annotate(Count("pk")):
+        states[state] += count
+        held[cluster] += count
+        failing[cluster] += count * (state in (State.STALLED, State.FAILING))
     approvals = list(islice(waves.approvals(request), SHOWN + 1))
+    rollouts = attention.rolling_out(resources)
+    noted = [one for one in clusters if one.is_down or one.paused or one.warning]
     return page(
         request,
         "home",
         "Overview",
         warnings=heartbeats.warnings() if access.scopes else [],
         has_grants=bool(access.scopes),
-        clusters=[(cluster, sum(n for key, _, n in counts if key == cluster.pk)) for cluster in clusters],
-        is_empty=not counts,
-        states=[(state, sum(n for _, name, n in counts if name == state)) for state in State.values],
+        clusters=[(one, _state_of(one), held[one.pk], failing[one.pk]) for one in clusters],
+        noted_clusters=[(one, held[one.pk]) for one in sorted(noted, key=lambda one: not one.is_down)],
+        is_empty=not states,
+        states=[(state, states[state]) for state in State.values],
         approvals=approvals[:SHOWN],
         has_more_approvals=len(approvals) > SHOWN,
-        troubled=troubled.defer("spec", "memory").order_by("-resource_version")[:SHOWN],
-        more_trouble=troubled.count() - SHOWN,
-        entries=entries.timeline({"revision": access.records()}, SHOWN)[0],
-        chart=_chart(access.records()),
+        attention=attention.survey(request, clusters),
+        rollouts=rollouts.defer("spec", "memory").order_by("name")[:ROLLOUTS],
+        more_rollouts=rollouts.count() - ROLLOUTS,
+        entries=entries.timeline({"revision": visible_records(request) & ~_passed_on(request)}, CHANGES)[0],
+        chart=_chart(visible_records(request)),
     )
+
+
+def _state_of(cluster: Cluster) -> str:
+    return State.PAUSED if cluster.paused and not cluster.is_down else cluster.health
+
+
+def _passed_on(request: HttpRequest) -> Q:
+    """What a Fleet hands to each member is one change to whoever sees that Fleet."""
+    members = Resource.objects.filter(owner__in=visible_resources(request).filter(IS_FLEET).values("pk"))
+    is_handed = Q(channel=KIND.lower()) | Q(operation=Operation.RENDER)
+    return is_handed & Q(Exists(members.filter(pk=OuterRef("resource_uid"))))
 
 
 def _chart(visible: Q) -> Object:

@@ -1,134 +1,125 @@
 """Applications by cluster: which version runs where, and how it is doing."""
 
-import re
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from string import ascii_lowercase
 from uuid import UUID
 
-from django.contrib.postgres.aggregates import ArrayAgg
 from django.core.paginator import Paginator
-from django.db.models import Q, QuerySet
-from django.db.models.fields.json import KT
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
-from controlplane.clusters.models import FLEET, Cluster
+from controlplane.clusters.models import Cluster
+from controlplane.dashboard.grouping import VERSION, WORST_FIRST, Application, Member, applications_of, load_members
 from controlplane.dashboard.pages import access_of, page, visible_resources
 from controlplane.dashboard.templatetags.dashboard import sign, tone
-from controlplane.fleets.schema import GROUP, KIND
-from controlplane.kinds.registry import installed
+from controlplane.history import search
 from controlplane.store.errors import BadRequest
 from controlplane.store.filters import Selection
 from controlplane.store.models import Resource, State
 
 ROWS = 30
 COLUMNS = 50
-_COMMIT = re.compile(r"\b([0-9a-f]{7})[0-9a-f]{33,57}\b")
+# With more, a cell has no room for its version, and holds that version's letter.
+ROOMY = 8
 
-# Kind, namespace and name.
-Name = tuple[str, str, str]
+Generations = dict[tuple[UUID | None, str], str]
 
 
-@dataclass
-class Application:
-    """A Fleet's members with their namesakes, or just namesakes."""
-
-    fleet: UUID | None = None
-    # Empty unless the viewer may see the Fleet.
-    fleet_name: str = ""
-    names: set[Name] = field(default_factory=set)
-    clusters: set[int] = field(default_factory=set)
-    cells: list[SafeString] = field(default_factory=list)
-    versions: set[str] = field(default_factory=set)
-    unready: int = 0
-
-    @property
-    def title(self) -> str:
-        return self.fleet_name or min(self.names)[2]
-
-    @property
-    def place(self) -> str:
-        kind, namespace, _ = min(self.names)
-        is_shared = namespace and all(name[1] == namespace for name in self.names)
-        return f"{kind} in {namespace}" if is_shared else kind
-
-    def matches(self, words: list[str]) -> bool:
-        text = " ".join([self.fleet_name, *(part for name in self.names for part in name)]).lower()
-        return all(word in text for word in words)
+@dataclass(frozen=True)
+class Row:
+    application: Application
+    # The commonest first, each with its letter and its number of clusters.
+    versions: list[tuple[str, str, int]]
+    cells: SafeString
 
 
 def show(request: HttpRequest) -> HttpResponse:
-    access, problem = access_of(request), ""
+    access, problem, state = access_of(request), "", request.GET.get("state", "")
     try:
         chosen = access.clusters().filter(Selection(request.GET.get("labels", "")).as_filter())
     except BadRequest as refusal:
         chosen, problem = Cluster.objects.none(), str(refusal)
     clusters = dict(chosen.values_list("pk", "name"))
-    internal = [provider.parent.name for provider in installed().all() if provider.parent.internal]
-    resources = Resource.objects.filter(access.resources()).exclude(kind__in=internal).exclude(cluster__name=FLEET)
-    words = request.GET.get("q", "").lower().replace("/", " ").split()[:5]
-    found = [
-        one for one in _applications(request, resources) if not one.clusters.isdisjoint(clusters) and one.matches(words)
-    ]
-    used = set[int]().union(*(one.clusters for one in found))
-    rows = Paginator(sorted(found, key=lambda one: (one.title, min(one.names))), ROWS).get_page(request.GET.get("page"))
+    resources = visible_resources(request).filter(cluster__in=clusters)
+    matching = _matching(applications_of(request, resources), request.GET.get("q", ""), resources)
+    counts = Counter(state for one in matching for state in one.states)
+    found = sorted(
+        (one for one in matching if not state or state in one.states), key=lambda one: (one.title, one.place)
+    )
+    shown = Paginator(found, ROWS).get_page(request.GET.get("page"))
+    load_members(list(shown), resources)
+    used = set[int]().union(*(one.clusters for one in shown))
     columns = Paginator([pair for pair in clusters.items() if pair[0] in used], COLUMNS).get_page(
         request.GET.get("columns")
     )
-    _fill(list(rows), [key for key, _ in columns], clusters, resources)
-    is_filtered = bool(words or request.GET.get("labels"))
-    return page(request, "matrix", "Applications", rows=rows, columns=columns, problem=problem, is_filtered=is_filtered)
+    generations = _generations(list(shown))
+    return page(
+        request,
+        "matrix",
+        "Applications",
+        shown=shown,
+        rows=[_row(one, list(columns), clusters, generations) for one in shown],
+        columns=columns,
+        is_dense=len(columns) > ROOMY,
+        total=len(matching),
+        states=[(one, counts[one]) for one in WORST_FIRST if one == state or (counts[one] and one != State.READY)],
+        problem=problem,
+        is_filtered=any(request.GET.get(name) for name in ("q", "labels", "state")),
+    )
 
 
-def _applications(request: HttpRequest, resources: QuerySet[Resource]) -> list[Application]:
-    fleets = set(Resource.objects.filter(group=GROUP, kind=KIND).values_list("pk", flat=True))
-    named = dict(visible_resources(request).filter(group=GROUP, kind=KIND).values_list("pk", "name"))
-    groups = resources.values_list("owner", "kind", "namespace", "name").annotate(clusters=ArrayAgg("cluster_id"))
-    by_fleet: dict[UUID, Application] = {}
-    by_name: dict[Name, Application] = {}
-    # Members first, so that their namesakes can join them.
-    for owner, kind, namespace, name, clusters in sorted(groups, key=lambda one: (one[0] not in fleets, str(one[0]))):
-        key = kind, namespace, name
-        if owner in fleets:
-            application = by_fleet.setdefault(owner, Application(owner, named.get(owner, "")))
-            by_name.setdefault(key, application)
-        else:
-            application = by_name.setdefault(key, Application())
-        application.names.add(key)
-        application.clusters.update(clusters)
-    return [*by_fleet.values(), *(one for one in by_name.values() if not one.fleet and len(one.clusters) > 1)]
+def _matching(applications: list[Application], text: str, resources: QuerySet[Resource]) -> list[Application]:
+    if not (words := search.words_in(text.lower())):
+        return applications
+    versions = defaultdict(list)
+    for kind, namespace, name, version in resources.values_list("kind", "namespace", "name", VERSION).distinct():
+        versions[kind, namespace, name].append(version or "")
+    kinds = {word: search.kinds_meant_by(word) for word in words}
+
+    def matches(one: Application) -> bool:
+        parts = [one.fleet_name, *(part for name in one.names for part in (*name, *versions[name]))]
+        known, own_kinds = " ".join(parts).lower(), {name[0].lower() for name in one.names}
+        return all(word in known or kinds[word] & own_kinds for word in words)
+
+    return list(filter(matches, applications))
 
 
-def _fill(rows: list[Application], columns: list[int], names: dict[int, str], resources: QuerySet[Resource]) -> None:
-    by_fleet = {one.fleet: one for one in rows if one.fleet}
-    by_name = {name: one for one in rows for name in one.names}
-    generations = {
+def _generations(applications: list[Application]) -> Generations:
+    fleets = Resource.objects.filter(pk__in=[one.fleet for one in applications if one.fleet])
+    return {
         (fleet, cell["name"]): f"gen {cell['generation']}"
-        for fleet, waves in Resource.objects.filter(pk__in=by_fleet).values_list("pk", "status__waves")
+        for fleet, waves in fleets.values_list("pk", "status__waves")
         for wave in waves or []
         for cell in wave.get("clusters", [])
         if cell.get("generation")
     }
-    is_of_fleet = Q(owner__in=Resource.objects.filter(group=GROUP, kind=KIND).values("pk"))
-    wanted = resources.filter(
-        Q(owner__in=by_fleet) | Q(name__in={name for *_, name in by_name}) & ~is_of_fleet, cluster__in=columns
-    )
-    fields = ("pk", "owner", "cluster", "state", KT("origin__shown__revision"), "kind", "namespace", "name")
-    address, links = reverse("admin:resources"), defaultdict(list)
-    for uid, owner, cluster, state, revision, kind, namespace, name in wanted.values_list(*fields):
-        if application := by_fleet.get(owner) or by_name.get((kind, namespace, name)):
-            version = _COMMIT.sub(r"\1", revision or "") or generations.get((owner, names[cluster]), "")
-            application.versions.update(filter(None, [version]))
-            application.unready += state != State.READY
-            links[id(application), cluster].append(_link(f"{address}{uid}/", state, version))
-    for application in rows:
-        application.cells = [mark_safe("".join(links[id(application), cluster])) for cluster in columns]
 
 
-def _link(address: str, state: str, version: str) -> str:
-    """Made here, since a page has over a thousand."""
+def _row(application: Application, columns: list[tuple[int, str]], names: dict[int, str], known: Generations) -> Row:
+    members = [
+        one if one.version else one._replace(version=known.get((application.fleet, names[one.cluster]), ""))
+        for one in application.members
+    ]
+    versions = Counter(one.version for one in members if one.version).most_common()
+    letters = {version: ascii_lowercase[n - 1 : n] or "+" * bool(n) for n, (version, _) in enumerate(versions)}
+    address, links = reverse("admin:resources"), defaultdict[int, str](str)
+    for one in members:
+        letter = letters.get(one.version, "") if len(columns) > ROOMY else None
+        links[one.cluster] += _link(address, one, names[one.cluster], letter)
+    cells = "".join(f"<td>{links[cluster]}</td>" for cluster, _ in columns)
+    return Row(application, [(version, letters[version], count) for version, count in versions], mark_safe(cells))
+
+
+def _link(address: str, member: Member, cluster: str, letter: str | None) -> str:
+    """Made here, since a page has over a thousand. The arrow keys reach them, so that Tab need not."""
+    state, version = member.state, escape(member.version)
+    start = f'<a class="cp-cell cp-{tone(state)}" href="{address}{member.uid}/" tabindex="-1"'
+    if letter is not None:
+        label = f"{escape(cluster)}: {state} {version}".rstrip()
+        return f'{start} title="{label}" aria-label="{label}">{sign(state)}{letter and f"<b>{letter}</b>"}</a>'
     quiet = ' class="cp-unseen"' if state == State.READY and version else ""
-    words = f'<i aria-hidden="true">{sign(state)}</i> {escape(version)} <small{quiet}>{escape(state)}</small>'
-    return f'<a class="cp-cell cp-{tone(state)}" href="{address}">{words}</a>'
+    return f'{start}><i aria-hidden="true">{sign(state)}</i> {version} <small{quiet}>{state}</small></a>'

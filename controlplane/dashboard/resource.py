@@ -1,17 +1,15 @@
-"""One resource's page: its state, its steps, its children and its timeline."""
+"""One resource's page: its state, its objects and the timeline of its name."""
 
-from itertools import groupby
 from uuid import UUID
 
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
 
-from controlplane.accounts.models import Role
-from controlplane.dashboard import history as history_pages
-from controlplane.dashboard import waves, workloads
+from controlplane.dashboard import history, objects, offers, waves
 from controlplane.dashboard.excerpts import excerpt
 from controlplane.dashboard.pages import (
-    access_of,
     granted_resources,
     keeper_of,
     last_revision_or_404,
@@ -23,65 +21,72 @@ from controlplane.documents.values import Object, dig
 from controlplane.engine.models import Run
 from controlplane.history import entries
 from controlplane.store import representation
-from controlplane.store.authorisation import scope_of
 from controlplane.store.models import Resource, Revision
 from controlplane.store.origins import Origin
-from controlplane.store.targets import Target
 
-MOST_CHILDREN = 200
+LONGEST_LIST = 200
+# The list of objects counts these itself, at the moment at which it shows them.
+_COUNTS = ("status.objects", "status.healthy")
 
 
 def show(request: HttpRequest, uid: UUID) -> HttpResponse:
-    resource = granted_resources(request).select_related("work").filter(pk=uid).first()
-    timeline = history_pages.timeline(request, dict.fromkeys(entries.SOURCES, Q(resource_uid=uid)))
-    if resource is None:
-        last = last_revision_or_404(request, uid)
-        whole = revisions_of(request, uid).filter(erased_at=None).defer("content", "diff").first()
-        return page(request, "gone", last.subject, last=last, whole=whole, manifest=excerpt(last.content), **timeline)
-    access, document = access_of(request), representation.document(resource)
-    rollout = waves.picture(request, resource) if waves.is_fleet(resource) else None
-    children = [] if rollout else entries.child_documents(resource)
-    columns = resource.provider.parent.columns if resource.provider else []
-    actions = resource.provider.actions if resource.provider else []
+    last = last_revision_or_404(request, uid)
+    lives = history.lives_of(last)
+    resource = granted_resources(request).select_related("work").filter(pk__in=lives).first()
+    if (latest := resource.pk if resource else lives[0]) != uid:
+        return redirect(f"{reverse('admin:resource', args=[latest])}?{request.GET.urlencode()}".rstrip("?"))
+    timeline = history.timeline(request, dict.fromkeys(entries.SOURCES, Q(resource_uid__in=lives))) | {"life": uid}
+    return _present(request, resource, timeline) if resource else _gone(request, last, timeline)
+
+
+def _gone(request: HttpRequest, last: Revision, timeline: Object) -> HttpResponse:
     return page(
         request,
-        "resource",
-        str(resource),
-        resource=resource,
-        owner=visible_resources(request)
-        .only("kind", "namespace", "name", "cluster")
-        .filter(pk=resource.owner_id)
-        .first()
-        if resource.owner_id
-        else None,
-        keeper=keeper_of(resource),
-        rollout=rollout,
-        may_edit=access.allows(scope_of(Target.of(resource), Role.EDIT)),
-        may_abandon=access.allows(scope_of(Target.of(resource), Role.ADMIN)),
-        own_actions=[one for one in actions if one.is_offered(resource.status)],
-        has_conflict=resource.condition("Ready").get("reason") == "Conflict",
-        columns=[(column.name, dig(document, *column.path.split("."))) for column in columns],
-        reported=excerpt(
-            {key: value[:MOST_CHILDREN] if isinstance(value, list) else value for key, value in resource.status.items()}
-        ),
-        origin=Origin.of(resource),
-        source=dig(resource.spec, "template", "spec", "source") if rollout else resource.spec.get("source"),
-        undo_to=_undo_to(resource),
-        steps=[] if rollout else _steps(resource),
-        branches=_branches(resource, children),
-        child_count=len(children),
-        hidden_children=len(children) - MOST_CHILDREN,
+        "gone",
+        last.subject,
+        last=last,
+        whole=revisions_of(request, last.resource_uid).filter(erased_at=None).defer("content", "diff").first(),
+        may_restore=offers.previews_restore(request, last),
+        manifest=excerpt(last.content),
         **timeline,
     )
 
 
-def _undo_to(resource: Resource) -> int | None:
-    """An edit of a source and its render are one change."""
-    earlier = Revision.objects.filter(resource_uid=resource.pk, number__lt=resource.revision)
-    if (origin := Origin.of(resource)) and origin.is_for_edit:
-        is_edit = Q(origin__wanted=origin.rendered) & ~Q(origin__rendered=origin.rendered)
-        earlier = earlier.filter(Q(origin=None) | ~is_edit)
-    return earlier.order_by("-number").values_list("number", flat=True).first()
+def _present(request: HttpRequest, resource: Resource, timeline: Object) -> HttpResponse:
+    document = representation.document(resource)
+    rollout = waves.picture(request, resource) if waves.is_fleet(resource) else None
+    columns = resource.provider.parent.columns if resource.provider else []
+    owners = visible_resources(request).only("kind", "namespace", "name", "cluster")
+    spec = dig(resource.spec, "template", "spec") or {} if rollout else resource.spec
+    return page(
+        request,
+        "resource",
+        str(resource) if resource.cluster.is_fleet else f"{resource} in {resource.cluster}",
+        resource=resource,
+        ready=resource.condition("Ready"),
+        owner=owners.filter(pk=resource.owner_id).first() if resource.owner_id else None,
+        keeper=keeper_of(resource),
+        rollout=rollout,
+        offered=offers.for_page(request, resource),
+        columns=[(one.name, dig(document, *one.path.split("."))) for one in columns if one.path not in _COUNTS],
+        images=_images_in(spec),
+        reported=excerpt(
+            {key: value[:LONGEST_LIST] if isinstance(value, list) else value for key, value in resource.status.items()}
+        ),
+        origin=Origin.of(resource),
+        source=spec.get("source"),
+        steps=[] if rollout else _steps(resource),
+        objects=None if rollout else objects.arranged(resource),
+        **timeline,
+    )
+
+
+def _images_in(spec: Object) -> list[str]:
+    """Of its workloads. Where there is no source, they are the version that people know."""
+    listed = spec.get("objects")
+    pods = (dig(one, "spec", "template", "spec", "containers") for one in (listed if isinstance(listed, list) else []))
+    images = (dig(container, "image") for some in pods if isinstance(some, list) for container in some)
+    return list(dict.fromkeys(image for image in images if isinstance(image, str)))
 
 
 def _steps(resource: Resource) -> list[Object]:
@@ -102,16 +107,3 @@ def _steps(resource: Resource) -> list[Object]:
         _, is_named, words = ready.get("message", "").partition(f"Step {step['name']}: ")
         step["message"] = words.partition("; Step ")[0] if is_named else step["message"]
     return steps
-
-
-def _branches(resource: Resource, children: list[Object]) -> list[tuple[str, list[Object]]]:
-    """By step. If there are too many to show, the healthy ones are left out first."""
-    worst = sorted(children, key=lambda child: child["health"] == "Current" and not child["drift"])[:MOST_CHILDREN]
-    worst = [child | {"is_workload": workloads.is_workload(child)} for child in worst]
-    tops = resource.provider.steps if resource.provider else []
-    places = {leaf.name: (index, top.name) for index, top in enumerate(tops) for leaf in top.walk()}
-
-    def place(child: Object) -> tuple[int, str]:
-        return places.get(child["step"], (len(tops), child["step"]))
-
-    return [(name, list(members)) for (_, name), members in groupby(sorted(worst, key=place), place)]

@@ -99,7 +99,8 @@ class _Reader:
         found: list[Branch] = self._optional("Its pods", partial(branches_of, self._client, live), [])
         shown = [one for index, one in enumerate(found) if one.pods or index == 0][:MOST_BRANCHES]
         own = [] if any(one.owner is live for one in shown) else [Branch(live, [])]
-        return [self._branch(one) for one in own + shown]
+        # Whoever opens a workload has its own row before them.
+        return [self._branch(one) | {"is_own": one.owner is live} for one in own + shown]
 
     def _optional(self, what: str, read: Callable[[], T], otherwise: T) -> T:
         try:

@@ -42,7 +42,7 @@ def test_a_revision_names_its_token_for_good(harness, api, browser):
     assert api("GET", "/history?author=ada").json()["items"][0]["token"] == "test"
     assert api_as(person("bo", "view", namespace="other"))("GET", "/history?author=ci").json()["items"] == []
     assert browser.get("/admin/history/?author=ci").text.count("with the token <q>test</q>") == 2
-    assert "Nothing here yet" in browser.get("/admin/history/?author=ci&until=2020-01-01T10:00").text
+    assert "Nothing matches" in browser.get("/admin/history/?author=ci&until=2020-01-01T10:00").text
     with pytest.raises(DatabaseError, match="cannot be changed"), transaction.atomic():
         connection.cursor().execute("SET LOCAL controlplane.erasing = on; UPDATE store_revision SET token = 'x'")
 

@@ -88,7 +88,7 @@ def test_history_comes_in_pages_that_leave_nothing_out(api, browser, harness):
     while query:
         text = browser.get(home + query[0]).text
         assert len(text) < PAGE_BYTES
-        query, shown = re.findall(r'href="(\?older=[^"]+)"', text), shown + text.count('<li class="cp-run">')
+        query, shown = re.findall(r'href="(\?older=[^"]+)"', text), shown + text.count('<li class="cp-run"')
     assert shown == 6
     compared = browser.get(f"{home}compare/").text
     assert (len(compared) < 1_000_000, "metadata.labels.step" in compared, "too long" in compared) == (True,) * 3
@@ -115,4 +115,4 @@ def test_a_list_that_can_hold_nothing_is_empty(api, harness):
 def test_the_dashboard_shows_a_column_of_the_spec(browser, harness):
     image = example("firewall")[-1]["spec"]["template"]["spec"]["image"]
     harness.apply(example("firewall")[-1] | {"metadata": {"name": harness.namespace}})
-    assert f"<td>{image}</td>" in browser.get("/admin/resources/?kind=FirewallDeployment").text
+    assert f">{image}</td>" in browser.get("/admin/resources/?kind=FirewallDeployment").text

@@ -219,14 +219,19 @@ def test_the_number_of_queries_does_not_grow(browser, harness):
 
     resource = harness.until_ready(harness.apply(cluster_bundle(config_map("a"), namespace=harness.namespace)))
     harness.act("patch", resource, {"metadata": {"labels": {"a": "b"}}})
-    few = counts()
-    for number in range(8):
-        harness.apply(cluster_bundle(config_map("a"), name=f"rival-{number}", namespace=harness.namespace))
-        harness.apply(
-            cluster_bundle(*(config_map(f"a{n}") for n in range(number)), config_map("a"), namespace=harness.namespace)
-        )
-    harness.settle()
-    assert counts() == few
+    # Both sizes have trouble and events, since what is empty takes fewer queries.
+    found = []
+    for numbers in (range(3), range(3, 9)):
+        for number in numbers:
+            harness.apply(cluster_bundle(config_map("a"), name=f"rival-{number}", namespace=harness.namespace))
+            harness.apply(
+                cluster_bundle(
+                    *(config_map(f"a{n}") for n in range(number)), config_map("a"), namespace=harness.namespace
+                )
+            )
+        harness.settle()
+        found.append(counts())
+    assert found[0] == found[1]
 
 
 def test_a_confirmation_holds_only_for_the_plan_that_was_shown(browser, harness):

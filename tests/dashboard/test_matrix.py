@@ -33,7 +33,7 @@ def fleet_row(name, generations):
 def table(browser, query=""):
     """Its text, by row and cell."""
     text = browser.get(f"{MATRIX}?{query}").text
-    rows = [re.findall(r"<t[hd]\b.*?</t[hd]>", line, re.DOTALL) for line in text.split("<tr>")[1:]]
+    rows = [re.findall(r"<t[hd]\b.*?</t[hd]>", line, re.DOTALL) for line in text.split("<tr")[1:]]
     return [[" ".join(re.sub("<[^>]*>", " ", cell).split()) for cell in cells] for cells in rows]
 
 
@@ -52,21 +52,24 @@ def test_it_shows_members_and_namesakes_within_the_viewers_grants(browser):
             *(row(cluster, "shop", kind="NamespaceAccess", namespace="") for cluster in (first, second)),
         ]
     )
-    dns = ["dns 2 versions 1 not Ready Bundle in infra", "✓ 0123456 Ready", "‖ 1.2.3 Paused", ""]
+    dns = ["dns Bundle in infra 2 versions 1 Paused", "✓ 0123456 Ready", "‖ 1.2.3 Paused", ""]
     web = [
-        "storefront 3 versions 1 not Ready Fleet · Bundle in shop",
+        "storefront Fleet · Bundle in shop 3 versions 1 Stalled",
         "✓ gen 5 Ready",
         "✕ gen 4 Stalled",
         "✓ &lt;b&gt;1 Ready",
     ]
-    assert table(browser) == [["Application", "c000", "c001", "c002"], dns, web]
+    alone = ["alone Bundle in shop", "✓ Ready", "", ""]
+    assert table(browser) == [["Application", "c000", "c001", "c002"], alone, dns, web]
+    assert table(browser, "state=Stalled")[1:] == [web]
+    assert table(browser, "q=bundles+1.2.3")[1:] == [dns[:3]]
     assert table(browser, "q=SHOP/web-two")[1:] == [web]
     assert table(browser, "labels=env=staging&q=dns") == [["Application", "c000"], ["dns Bundle in infra", dns[1]]]
     assert "labelSelector: " in browser.get(f"{MATRIX}?labels=a%20b").text
 
     assert table(browser_as(person("infra", "view", namespace="infra")))[1:] == [dns[:3]]
     local = browser_as(person("local", "view", cluster="c000"))
-    assert table(local) == [["Application", "c000"], ["web Fleet · Bundle in shop", web[1]]]
+    assert table(local)[1:] == [alone[:2], ["dns Bundle in infra", dns[1]], ["web Fleet · Bundle in shop", web[1]]]
     assert table(local, "q=storefront") == table(browser_as(person("nobody"))) == []
 
 

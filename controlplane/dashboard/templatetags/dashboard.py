@@ -1,23 +1,31 @@
+import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django import template
 from django.forms import BoundField
+from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
+from django.utils.timesince import timesince
 
 from controlplane.apply import drift
 from controlplane.clusters.models import FLEET
+from controlplane.dashboard.grouping import short_version
 from controlplane.documents.values import timestamp
 from controlplane.documents.writing import to_yaml
+from controlplane.engine.reconcile.results import DONE
 from controlplane.history import entries
-from controlplane.store.representation import summary
+from controlplane.kinds.registry import installed
+from controlplane.store import representation
+from controlplane.store.models import Resource
 
 register = template.Library()
 
 SHORT_DIFF_FIELDS, SHORT_DIFF_CHARACTERS = 5, 1500
 
+_STEP = re.compile(r"(?:^|(?<=[;.:] )|(?<=\())Step [\w-]+: ")
 _TONES = {
     "good": "Ready Current Reachable Done True create Deleted Succeeded Passed Delivered",
     "busy": "Reconciling InProgress Waiting Running change adopt Progressing Soaking",
@@ -27,9 +35,9 @@ _TONES = {
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 # So that no state is told by its colour alone.
 _SIGNS = {
-    "✓": "Ready",
-    "↻": "Reconciling Progressing",
-    "✕": "Stalled Failed",
+    "✓": "Ready Reachable Current",
+    "↻": "Reconciling Progressing InProgress",
+    "✕": "Stalled Failed Unreachable Unauthorized NotFound",
     "!": "Failing Refused",
     "‖": "Paused Unavailable",
     "↓": "Terminating Leaving",
@@ -37,8 +45,22 @@ _SIGNS = {
 }
 _SIGN_OF = {word: sign for sign, words in _SIGNS.items() for word in words.split()}
 
-register.filter("summary", summary)
 register.filter("drift", drift.describe)
+register.filter("short_version", short_version)
+
+
+@register.filter
+def summary(resource: Resource) -> str:
+    return plainly(representation.summary(resource))
+
+
+@register.filter
+def plainly(message: str) -> str:
+    """Without the engine's own words. They stay in the details, and nothing is decided by this."""
+    message = _STEP.sub("", message).replace(DONE.message, "Everything is applied and healthy.")
+    for kind in installed().internal_kinds():
+        message = re.sub(rf"\b{kind} ([^\s/]+)/\S+", r"What it needs in the namespace \1", message)
+    return message
 
 
 @register.filter
@@ -76,6 +98,21 @@ def moment(time: datetime | str | None) -> str:
         return ""
     exact = (datetime.fromisoformat(time) if isinstance(time, str) else time).astimezone(UTC)
     return format_html('<time datetime="{}">{}</time>', timestamp(exact), f"{exact:%Y-%m-%d %H:%M:%S} UTC")
+
+
+@register.filter
+def ago(time: datetime | str | None) -> str:
+    """Such as `3 hours ago`, which is the same in every zone."""
+    if not time:
+        return ""
+    exact = datetime.fromisoformat(time) if isinstance(time, str) else time
+    words = f"{timesince(exact, depth=1)} ago" if timezone.now() - exact >= timedelta(minutes=1) else "just now"
+    return format_html('<time datetime="{0}" title="{0}">{1}</time>', timestamp(exact), words)
+
+
+@register.filter
+def grouped(number: int) -> str:
+    return f"{number:,}"
 
 
 @register.filter
