@@ -9,6 +9,7 @@ from functools import partial
 import psutil
 
 from benchmarks.speed import measures
+from benchmarks.speed.dashboard import dashboard
 from benchmarks.speed.fleets import fleets
 from benchmarks.speed.growth import growth
 from benchmarks.speed.sources import sources
@@ -20,7 +21,7 @@ LONG: Parts = {
     "clusters": measures.clusters,
     "bystanders": measures.bystanders,
 }
-SCALED = {"growth": growth, "sources": sources, "fleets": fleets}
+SCALED = {"growth": growth, "sources": sources, "fleets": fleets, "dashboard": dashboard}
 
 
 def main() -> None:
