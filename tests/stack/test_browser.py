@@ -111,7 +111,7 @@ def test_no_page_overflows_a_phone_and_the_api_reference_loads(page, stack):
 def second_cluster(harness, proxy, stack):
     """The API server of the tests' own servers."""
     spec = {"server": proxy.endpoint.server, "token": proxy.endpoint.credentials.token}
-    stack.call("POST", "/clusters", json={"metadata": {"name": "far"}, "spec": spec})
+    stack.call("POST", "/clusters?confirm=far", json={"metadata": {"name": "far"}, "spec": spec})
     yield
     stack.request("DELETE", f"{FLEETS}/shop")
     polled(lambda: stack.request("GET", f"{FLEETS}/shop").status_code == 404)
