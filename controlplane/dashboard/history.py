@@ -7,9 +7,9 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from controlplane.dashboard.excerpts import excerpt
+from controlplane.dashboard.offers import Offers
 from controlplane.dashboard.pages import (
     access_of,
-    keeper_of,
     last_revision_or_404,
     page,
     revisions_of,
@@ -77,5 +77,5 @@ def compare(request: HttpRequest, uid: UUID) -> HttpResponse:
         is_erased=is_erased,
         diff=[] if is_erased else diff_between(before.content, after.content),
         revisions=revisions.defer("content", "diff", "message")[:500],
-        can_roll_back=may_return and resource and not keeper_of(resource),
+        can_roll_back=may_return and resource and Offers(request, [resource]).previews(resource, "rollback"),
     )

@@ -5,9 +5,11 @@ from django.db import connection
 from django.test import RequestFactory
 from django.test.utils import CaptureQueriesContext
 
+from controlplane.administration import grants
 from controlplane.dashboard import offers
 from controlplane.dashboard.pages import visible_resources
 from controlplane.store.models import Resource
+from controlplane.store.revisions import OPERATOR
 from tests.dashboard.test_admin import page_of, submit
 from tests.dashboard.test_fleets import editor, fleet
 from tests.support.objects import bundle, cluster_bundle, config_map
@@ -49,6 +51,9 @@ def test_each_role_is_offered_what_it_may_do_and_plan_only_previews(harness):
             False,
         )
     assert planner.get(page_of(resource, "pause/")).status_code == 403
+    grants.give(OPERATOR, grants.GrantSpec(user="view-er", role="edit", namespace="elsewhere"))
+    compared = [browser_as(user).get(page_of(resource, "compare/")).text for user in people.values()]
+    assert ["rollback/" in text for text in compared] == [False, True, True, True]
     assert Resource.objects.get(kind="Bundle").revision == 2
 
 
