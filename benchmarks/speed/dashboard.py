@@ -3,6 +3,7 @@
 import argparse
 import os
 import secrets
+import signal
 import statistics
 import time
 from collections.abc import Iterator
@@ -96,6 +97,7 @@ def main() -> None:
     parser.add_argument("--port", type=int)
     parser.add_argument("--scale", type=float, default=1)
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), served(options.scale, options.port) as site:
         print(*(f"{name}\t{site.lab.url}{path}" for name, path in site.pages.items()), sep="\n")
         print(f"Sign in at {site.lab.url}/admin/ as admin with {site.password}", flush=True)
