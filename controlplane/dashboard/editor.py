@@ -251,8 +251,9 @@ class _Editor:
         mine, theirs = merged(self._opened, resources[0], subject.manifest)
         if canonical(mine) == canonical(theirs):
             return [mine]
+        # Both hold what was typed outside the conflicts.
+        diff = diff_between(self._secrets.take(theirs).sealed, self._secrets.take(mine).sealed)
         # A choice holds for the conflicts that it was made about.
-        diff = diff_between(theirs, self._secrets.take(mine).sealed)
         about = identity().digest([[one["field"], one["from"]] for one in diff])
         side, sides = data.get("side", ""), {f"mine {about}": mine, f"theirs {about}": theirs}
         self._shown["conflict"] = {"diff": diff, "about": about, "side": side.removesuffix(f" {about}")}

@@ -210,3 +210,14 @@ def test_the_role_plan_previews_and_cannot_save(harness):
     assert ("<ins>two</ins>" in planned.text, 'name="save"' in planned.text) == (True, False)
     assert "needs the role edit" in submit(browser, url, planned).text
     assert harness.get(resource)["metadata"]["generation"] == 1
+
+
+@pytest.mark.parametrize("indent", ["  ", ""])
+def test_a_secret_that_was_typed_beside_a_conflict_is_no_part_of_it(browser, harness, indent):
+    opened = browser.get(url := page_of(harness.apply(bundle(config_map("a", key="1"))), "edit/"))
+    harness.apply(bundle(config_map("a", key="theirs")))
+    typed = f"{to_yaml(config_map('a', key='mine'))}---\n{LOGIN}stringData:\n{indent}key: {PASSWORD}\n"
+    text = submit(browser, url, opened, "plan", spec__objects=typed).text
+    conflict = text.partition('id="conflict"')[2].partition("</section>")[0]
+    assert PASSWORD not in text
+    assert ("<del>theirs</del><ins>mine</ins>" in conflict, "Secret" in conflict) == (True, False)
