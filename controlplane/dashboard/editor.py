@@ -244,10 +244,11 @@ class _Editor:
         subject, number = self._subject, self._saving.cleaned_data["revision"]
         if subject.target and len(resources) > 1:
             raise BadRequest(f"This page edits {subject.target} alone, and the text has {len(resources)} documents.")
-        if subject.resource is None or number == subject.revision:
+        if subject.uid is None or number == subject.revision:
             return resources
-        missed = revisions_of(self._request, subject.resource.uid).filter(number__gt=number)
-        self._shown["missed"] = missed.defer("content")[:10]
+        if subject.resource:
+            missed = revisions_of(self._request, subject.uid).filter(number__gt=number)
+            self._shown["missed"] = missed.defer("content")[:10]
         mine, theirs = merged(self._opened, resources[0], subject.manifest)
         if canonical(mine) == canonical(theirs):
             return [mine]

@@ -221,3 +221,13 @@ def test_a_secret_that_was_typed_beside_a_conflict_is_no_part_of_it(browser, har
     conflict = text.partition('id="conflict"')[2].partition("</section>")[0]
     assert PASSWORD not in text
     assert ("<del>theirs</del><ins>mine</ins>" in conflict, "Secret" in conflict) == (True, False)
+
+
+def test_a_save_after_a_deletion_asks_again_and_keeps_the_edits_before_it(browser, harness):
+    url = page_of(harness.apply(bundle(config_map("a", one="1", two="1"))), "edit/")
+    planned = submit(browser, url, button="plan", spec__objects=manifests(config_map("a", one="mine", two="1")))
+    harness.act("abandon", harness.apply(bundle(config_map("a", one="1", two="theirs"))))
+    again = submit(browser, url, planned)
+    assert ("has been deleted" in again.text, Resource.objects.filter(kind="Bundle").count()) == (True, 0)
+    assert submit(browser, url, again).status_code == 302
+    assert Resource.objects.get(kind="Bundle").spec["objects"] == [config_map("a", one="mine", two="theirs")]
