@@ -9,6 +9,7 @@ from django.http import QueryDict
 
 from controlplane.dashboard.resource_forms import OBJECTS, FieldsForm, YamlForm, contents_of, holds_objects, is_resource
 from controlplane.dashboard.typed_secrets import TypedSecrets
+from controlplane.dashboard.yaml_text import has_comments
 from controlplane.documents.errors import UnreadableError
 from controlplane.documents.reading import read_documents, read_object, text_of
 from controlplane.documents.values import Object, dig
@@ -32,6 +33,14 @@ class Typing:
 
     def start_from(self, mode: str, document: Object) -> None:
         self.form = self._form_for(mode, self._secrets.take(document).sealed)
+
+    def rewrite(self, mode: str, document: Object) -> None:
+        """In place of what was typed."""
+        if any(has_comments(self.form.text_in(name)) for name in self.form.yaml_fields):
+            self.notices.append(
+                "Your comments were dropped, since the text was written anew. A save keeps none either."
+            )
+        self.start_from(mode, document)
 
     def read(self, data: QueryDict, upload: "UploadedFile[bytes] | None") -> bool:
         """Whether all of it could be read. `data` is changed."""

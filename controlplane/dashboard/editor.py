@@ -227,7 +227,7 @@ class _Editor:
             return
         if len(resources) > 1:
             raise BadRequest(f"The form holds one resource, and this text has {len(resources)} documents.")
-        self._typing.start_from(mode, resources[0])
+        self._typing.rewrite(mode, resources[0])
 
     @cached_property
     def _opened(self) -> Object:
@@ -269,7 +269,7 @@ class _Editor:
         self._shown["plan"] = plan = plans.plan(author, lambda batch: self._write(batch, resources, compares=True))
         self._shown["may_save"] = all(_may_save(self._request, self._target(one, 0)) for one in resources)
         if is_single and (pinned := at_planned_version(resources[0], plan[0])):
-            self._typing.start_from(self._typing.form.mode, pinned)
+            self._typing.rewrite(self._typing.form.mode, pinned)
             resources, data["revision"] = [pinned], str(self._subject.revision)
         data["planned"] = self._digest(resources)
 

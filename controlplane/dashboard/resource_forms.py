@@ -86,6 +86,7 @@ class FieldsForm(SchemaForm):
         has_source = is_sourced(kind, document.get("spec"))
         super().__init__(_schema(kind, is_new, has_source), document, data)
         self.has_source, self.has_chart = has_source, bool(dig(document, "spec", "source", "chart"))
+        self.yaml_fields = [slot.name for slot in self.slots if slot.style in (MANIFESTS, "yaml")]
         base = clone(document)
         self.upload_into = OBJECTS if holds_objects(kind) and not has_source else ""
         # The field has them, and they may be large.
@@ -113,8 +114,8 @@ class FieldsForm(SchemaForm):
             if slot.name not in self.unreadable and (old := dig(typed[0], *slot.path)) != (
                 new := dig(sealed[0], *slot.path)
             ):
-                is_yaml, keys = slot.style in (MANIFESTS, "yaml"), slot.path
-                kept = is_yaml and _resealed(self.text_in(slot.name), old, new, keys, slot.value_of)
+                is_yaml = slot.name in self.yaml_fields
+                kept = is_yaml and _resealed(self.text_in(slot.name), old, new, slot.path, slot.value_of)
                 self.data[slot.name] = kept or slot.text_of(new)  # type: ignore[index]
 
     def show(self, causes: Sequence[FieldError], document: int = 0) -> None:
@@ -136,6 +137,7 @@ class YamlForm(forms.Form):
 
     mode = "yaml"
     upload_into = "manifest"
+    yaml_fields = [upload_into]
     manifest = forms.CharField(strip=False, widget=forms.Textarea({"rows": 28, "data-editor": "yaml"}))
 
     def __init__(self, kind: Kind[Any, Any], document: Object, data: Any = None) -> None:

@@ -1,6 +1,7 @@
 """Finds and replaces values in YAML as a person typed it. The text has been read once, so it is within the limits."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -18,6 +19,18 @@ def roots_of(text: str) -> list[Any]:
         return [root for root in yaml.compose_all(text, yaml.CSafeLoader) if root.value != ""]
     except yaml.YAMLError:
         return []
+
+
+def has_comments(text: str) -> bool:
+    """A comment is a `#` that lies in no token."""
+    # The scanner does not count a byte order mark.
+    text, position = text.removeprefix("\ufeff"), 0
+    with suppress(yaml.YAMLError):
+        for token in yaml.scan(text, yaml.CSafeLoader) if "#" in text else ():
+            if "#" in text[position : token.start_mark.index]:
+                return True
+            position = max(position, token.end_mark.index)
+    return False
 
 
 def _children(node: Any) -> Iterator[tuple[str | int, Any, Any]]:

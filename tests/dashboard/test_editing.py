@@ -231,3 +231,13 @@ def test_a_save_after_a_deletion_asks_again_and_keeps_the_edits_before_it(browse
     assert ("has been deleted" in again.text, Resource.objects.filter(kind="Bundle").count()) == (True, 0)
     assert submit(browser, url, again).status_code == 302
     assert Resource.objects.get(kind="Bundle").spec["objects"] == [config_map("a", one="mine", two="theirs")]
+
+
+@pytest.mark.parametrize(
+    ("line", "is_told"),
+    [("key: a # why", True), ("# why", True), ("key: 'a # b'", False), ("key: |\n    #!/bin/sh", False)],
+)
+def test_a_switch_of_tabs_says_when_it_drops_comments(browser, line, is_told):
+    text = f"{to_yaml(config_map('a', first='é🙂'))}  {line}\n"
+    answer = submit(browser, f"{ADD}?kind=Bundle", button="x", switch="yaml", spec__objects=text)
+    assert ("manifest" in form_values(answer.text), "Your comments" in answer.text) == (True, is_told)
