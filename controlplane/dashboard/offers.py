@@ -6,21 +6,28 @@
     offers.refusal(row, "delete")       # Why not, as the write path would say it.
 
 A resource's page takes `offered=for_page(request, resource)`, for `parts/actions.html` and the timeline.
+`OpenDecisions` answers for a Fleet's rollout.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from django.db.models import Q
 from django.http import HttpRequest
 from django.urls import reverse
 from pydantic import ValidationError
 
+from controlplane.accounts.access import Scope
 from controlplane.accounts.models import Role
+from controlplane.clusters.models import FLEET
 from controlplane.dashboard.pages import access_of, author_of
+from controlplane.documents.values import Object
 from controlplane.engine.inventory import transfers
 from controlplane.engine.reconcile.conditions import ADOPTABLE
+from controlplane.fleets.decisions import Fleet
+from controlplane.fleets.schema import KIND, Phase
 from controlplane.kinds.signals import Stall
 from controlplane.store import authorisation, delegation
 from controlplane.store.annotations import ADOPT, TAKEOVER
@@ -109,6 +116,50 @@ def _require_adoptable(resource: Resource) -> None:
         if resource.is_held and transfers.may_name_unowned(resource):
             return
     raise Conflict(f"{resource} wants no object that it could adopt.")
+
+
+class OpenDecisions:
+    """Each asks the very check that the decision makes. One that awaits its pass is not offered again."""
+
+    def __init__(self, request: HttpRequest, resource: Resource) -> None:
+        self._author = author_of(request)
+        self._fleet = _to_decide_on(request, resource)
+
+    def approval(self, wave: Object) -> bool:
+        details = {"wave": wave["name"], "generation": wave.get("generation")}
+        is_awaited = wave["phase"] == Phase.AWAITING_APPROVAL
+        return is_awaited and self._is_open(Operation.APPROVE, details, Fleet.check_approval)
+
+    def retry(self) -> bool:
+        return self._is_open(Operation.RETRY, {}, Fleet.check_retry)
+
+    def skip(self, cluster: str) -> bool:
+        return self._is_open(Operation.SKIP, {"cluster": cluster}, Fleet.check_skip)
+
+    def undo(self) -> int | None:
+        """The generation that it would undo."""
+        newest = self._fleet.undoable() if self._fleet else None
+        return newest if self._is_open(Operation.UNDO, {"generation": newest}, Fleet.check_undo) else None
+
+    def _is_open(self, operation: Operation, details: Object, check: Callable[..., Any]) -> bool:
+        if self._fleet is None:
+            return False
+        try:
+            check(self._fleet, self._author, **details)
+        except Refusal:
+            return False
+        return not self._fleet.made_already(operation, details)
+
+
+def may_edit_fleets(request: HttpRequest) -> bool:
+    return access_of(request).allows(Scope(Role.EDIT, FLEET, "", KIND))
+
+
+def _to_decide_on(request: HttpRequest, resource: Resource) -> Fleet | None:
+    try:
+        return Fleet(resource) if may_edit_fleets(request) else None
+    except Stall:
+        return None
 
 
 def target_to_restore(request: HttpRequest, last: Revision) -> Target:

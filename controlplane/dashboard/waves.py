@@ -1,23 +1,17 @@
-"""A Fleet's waves as a picture, and the decisions that are open to whoever looks at it."""
+"""A Fleet's waves as a picture, and those that wait for a person's approval."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 from django.http import HttpRequest
 
-from controlplane.accounts.access import Scope
-from controlplane.accounts.models import Role
-from controlplane.clusters.models import FLEET
-from controlplane.dashboard.pages import access_of, author_of, visible_resources
+from controlplane.dashboard.offers import OpenDecisions, may_edit_fleets
+from controlplane.dashboard.pages import visible_resources
 from controlplane.documents.values import Object
-from controlplane.fleets.decisions import Fleet
 from controlplane.fleets.progress import Health
 from controlplane.fleets.reporting import LEAVING
 from controlplane.fleets.schema import GROUP, KIND, Phase
-from controlplane.kinds.signals import Stall
-from controlplane.store.errors import Refusal
-from controlplane.store.models import Operation, Resource
+from controlplane.store.models import Resource
 
 # A wave with more clusters takes a whole row, and has smaller cells.
 ROOMY = 8
@@ -36,52 +30,8 @@ def is_fleet(resource: Resource) -> bool:
     return (resource.group, resource.kind) == (GROUP, KIND)
 
 
-class _OpenDecisions:
-    """Each asks the very check that the decision makes. One that awaits its pass is not offered again."""
-
-    def __init__(self, request: HttpRequest, resource: Resource) -> None:
-        self._author = author_of(request)
-        self._fleet = _to_decide_on(request, resource)
-
-    def approval(self, wave: Object) -> bool:
-        details = {"wave": wave["name"], "generation": wave.get("generation")}
-        is_awaited = wave["phase"] == Phase.AWAITING_APPROVAL
-        return is_awaited and self._is_open(Operation.APPROVE, details, Fleet.check_approval)
-
-    def retry(self) -> bool:
-        return self._is_open(Operation.RETRY, {}, Fleet.check_retry)
-
-    def skip(self, cluster: str) -> bool:
-        return self._is_open(Operation.SKIP, {"cluster": cluster}, Fleet.check_skip)
-
-    def undo(self) -> int | None:
-        """The generation that it would undo."""
-        newest = self._fleet.undoable() if self._fleet else None
-        return newest if self._is_open(Operation.UNDO, {"generation": newest}, Fleet.check_undo) else None
-
-    def _is_open(self, operation: Operation, details: Object, check: Callable[..., Any]) -> bool:
-        if self._fleet is None:
-            return False
-        try:
-            check(self._fleet, self._author, **details)
-        except Refusal:
-            return False
-        return not self._fleet.made_already(operation, details)
-
-
-def _may_edit_fleets(request: HttpRequest) -> bool:
-    return access_of(request).allows(Scope(Role.EDIT, FLEET, "", KIND))
-
-
-def _to_decide_on(request: HttpRequest, resource: Resource) -> Fleet | None:
-    try:
-        return Fleet(resource) if _may_edit_fleets(request) else None
-    except Stall:
-        return None
-
-
 def picture(request: HttpRequest, resource: Resource) -> Object:
-    offers = _OpenDecisions(request, resource)
+    offers = OpenDecisions(request, resource)
     # The newest last, for a cluster that has two while one replaces the other.
     members = visible_resources(request).filter(owner=resource).order_by("created_at")
     uids = dict(members.values_list("cluster__name", "pk"))
@@ -93,7 +43,7 @@ def picture(request: HttpRequest, resource: Resource) -> Object:
     return {"waves": waves, "may_retry": offers.retry(), "undoable": offers.undo()}
 
 
-def _wave(wave: Object, newest: int, uids: Object, offers: _OpenDecisions) -> Object:
+def _wave(wave: Object, newest: int, uids: Object, offers: OpenDecisions) -> Object:
     cells = [
         cell | {"uid": uids.get(cell["name"]), "is_behind": cell.get("generation") != newest}
         for cell in wave.get("clusters", [])
@@ -124,10 +74,10 @@ def approvals(request: HttpRequest) -> Iterator[tuple[Resource, Object]]:
     waiting = visible_resources(request).filter(
         group=GROUP, kind=KIND, status__waves__contains=[{"phase": Phase.AWAITING_APPROVAL}]
     )
-    if not _may_edit_fleets(request):
+    if not may_edit_fleets(request):
         return
     for uid in waiting.order_by("name").values_list("pk", flat=True):
         # One at a time, since the caller wants only the first few, and a template may be large.
         if resource := waiting.filter(pk=uid).first():
-            offers = _OpenDecisions(request, resource)
+            offers = OpenDecisions(request, resource)
             yield from ((resource, wave) for wave in resource.status["waves"] if offers.approval(wave))
