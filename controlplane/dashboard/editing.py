@@ -37,9 +37,7 @@ class Typing:
     def rewrite(self, mode: str, document: Object) -> None:
         """In place of what was typed."""
         if any(has_comments(self.form.text_in(name)) for name in self.form.yaml_fields):
-            self.notices.append(
-                "Your comments were dropped, since the text was written anew. A save keeps none either."
-            )
+            self.notices.append("Your comments were dropped, as the text was written anew. A save keeps none either.")
         self.start_from(mode, document)
 
     def read(self, data: QueryDict, upload: "UploadedFile[bytes] | None") -> bool:
