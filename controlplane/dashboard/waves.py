@@ -60,7 +60,7 @@ def _wave(wave: Object, newest: int, uids: Object, offers: OpenDecisions) -> Obj
         "counts": [(state, counts[state]) for state in _WORST_FIRST if counts[state]],
         "noted": noted,
         # Otherwise it only repeats what is noted.
-        "has_own_message": wave["phase"] in (Phase.HALTED, Phase.UNDONE) or " is held by " in wave.get("message", ""),
+        "has_own_message": wave["phase"] in (Phase.HALTED, Phase.UNDONE) or bool(wave.get("heldBy")),
         "may_approve": offers.approval(wave),
         # The right is the same for each cluster, and asking for it takes a walk over all members.
         "may_skip": any(offers.skip(cell["name"]) for cell in noted[:2]),

@@ -39,7 +39,7 @@ def report(one: FleetPass) -> None:
         found = _about_wave(one, rule, wave, own)
         cells, findings = cells + own, findings + [(reason, f"Wave {rule.name} {text}") for reason, text in found]
         if own or rule in one.fleet.spec.waves or leaving[rule.name]:
-            status.waves.append(_wave(rule, wave, own + leaving[rule.name], found))
+            status.waves.append(_wave(one, rule, wave, own + leaving[rule.name], found))
     status.clusters, status.ready = len(cells), sum(cell.state == Health.READY for cell in cells)
     status.updated = sum(cell.generation == one.fleet.generation for cell in cells)
     if not (cells or one.fleet.deleting):
@@ -69,7 +69,9 @@ def _cell(one: FleetPass, cluster: str, wave: WaveProgress) -> MemberStatus:
     )
 
 
-def _wave(rule: Wave, wave: WaveProgress, cells: list[MemberStatus], found: list[Finding]) -> WaveStatus:
+def _wave(
+    one: FleetPass, rule: Wave, wave: WaveProgress, cells: list[MemberStatus], found: list[Finding]
+) -> WaveStatus:
     return WaveStatus(
         name=rule.name,
         phase=wave.phase.value,
@@ -77,6 +79,7 @@ def _wave(rule: Wave, wave: WaveProgress, cells: list[MemberStatus], found: list
         passed_generation=wave.passed or None,
         message=f"It {listing([text for _, text in found])}" if found else None,
         soak_ends=_soak_end(rule, wave) if wave.phase == Phase.SOAKING else None,
+        held_by=one.rollout.held_by.get(rule.name) or None,
         clusters=cells,
     )
 

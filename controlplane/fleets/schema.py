@@ -116,6 +116,8 @@ class WaveStatus(Model):
     passed_generation: int | None = None
     message: str | None = None
     soak_ends: str | None = None
+    held_by: list[str] | None = None
+    """Clusters of earlier waves in which its generation has failed since it passed them."""
     clusters: list[MemberStatus] = []
 
 

@@ -167,3 +167,14 @@ def test_a_fleet_is_added_found_deleted_and_restored_without_a_cluster(browser, 
     harness.until(lambda: "It was deleted." in browser.get(url).text)
     assert submit(browser, f"{url}restore/").status_code == 302
     assert Resource.objects.get().cluster == Cluster.fleet()
+
+
+def test_a_wave_that_an_earlier_cluster_holds_says_so(browser, harness):
+    resource = harness.until_ready(harness.apply(fleet(harness, "1", wave={"name": "all"})))
+    rows = Resource.objects.filter(kind="Fleet")
+    for held, is_shown in (({"heldBy": ["canary"]}, True), ({}, False)):
+        status = rows.get().status
+        status["waves"] = [{"name": "all", "phase": "Progressing", "message": "It stays behind canary"} | held]
+        status["waves"][0]["clusters"] = [{"name": "sandbox", "state": "Ready"}]
+        rows.update(status=status)
+        assert ("<p>It stays behind canary</p>" in browser.get(page_of(resource)).text) == is_shown

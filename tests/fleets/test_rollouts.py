@@ -210,3 +210,12 @@ def test_a_members_cause_reaches_the_fleets_message(harness, sites):
 
     sites.until(is_told)
     assert harness.condition(fleet)["reason"] == "Progressing"
+
+
+def test_a_held_wave_names_the_clusters_that_hold_it(harness, sites):
+    fleet = harness.apply(sites.fleet(waves=APPROVED))
+    sites.until_reason(fleet, "AwaitingApproval")
+    harness.cluster.patch(CONFIG_MAP, "settings", {"immutable": True, "data": {"version": "stuck"}})
+    sites.until_reason(fleet, "MemberFailed")
+    sites.decide("approve", fleet, "prod", 1)
+    sites.until(lambda: [one.get("heldBy") for one in harness.get(fleet)["status"]["waves"]] == [None, ["sandbox"]])
