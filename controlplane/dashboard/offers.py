@@ -9,7 +9,7 @@ A resource's page takes `offered=for_page(request, resource)`, for `parts/action
 `OpenDecisions` answers for a Fleet's rollout.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,6 +27,7 @@ from controlplane.documents.values import Object
 from controlplane.engine.inventory import transfers
 from controlplane.engine.reconcile.conditions import ADOPTABLE
 from controlplane.fleets.decisions import Fleet
+from controlplane.fleets.registry import ClusterRow
 from controlplane.fleets.schema import KIND, Phase
 from controlplane.kinds.signals import Stall
 from controlplane.store import authorisation, delegation
@@ -121,9 +122,13 @@ def _require_adoptable(resource: Resource) -> None:
 class OpenDecisions:
     """Each asks the very check that the decision makes. One that awaits its pass is not offered again."""
 
-    def __init__(self, request: HttpRequest, resource: Resource) -> None:
+    def __init__(
+        self, request: HttpRequest, resource: Resource, clusters: Mapping[str, ClusterRow] | None = None
+    ) -> None:
         self._author = author_of(request)
-        self._fleet = _to_decide_on(request, resource)
+        self._fleet: Fleet | None = None
+        with suppress(Stall):
+            self._fleet = Fleet(resource, clusters) if may_edit_fleets(request) else None
 
     def approval(self, wave: Object) -> bool:
         details = {"wave": wave["name"], "generation": wave.get("generation")}
@@ -153,13 +158,6 @@ class OpenDecisions:
 
 def may_edit_fleets(request: HttpRequest) -> bool:
     return access_of(request).allows(Scope(Role.EDIT, FLEET, "", KIND))
-
-
-def _to_decide_on(request: HttpRequest, resource: Resource) -> Fleet | None:
-    try:
-        return Fleet(resource) if may_edit_fleets(request) else None
-    except Stall:
-        return None
 
 
 def target_to_restore(request: HttpRequest, last: Revision) -> Target:

@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from controlplane.dashboard.offers import OpenDecisions, may_edit_fleets
 from controlplane.dashboard.pages import visible_resources
 from controlplane.documents.values import Object
+from controlplane.fleets import registry
 from controlplane.fleets.progress import Health
 from controlplane.fleets.reporting import LEAVING
 from controlplane.fleets.schema import GROUP, KIND, Phase
@@ -15,6 +16,8 @@ from controlplane.store.models import Resource
 
 # A wave with more clusters takes a whole row, and has smaller cells.
 ROOMY = 8
+# Of Fleets that await approval. The Overview wants only the first few, and a template may be large.
+READ_AT_ONCE = 20
 _WORST_FIRST = [
     Health.FAILED,
     Health.REFUSED,
@@ -76,8 +79,9 @@ def approvals(request: HttpRequest) -> Iterator[tuple[Resource, Object]]:
     )
     if not may_edit_fleets(request):
         return
-    for uid in waiting.order_by("name").values_list("pk", flat=True):
-        # One at a time, since the caller wants only the first few, and a template may be large.
-        if resource := waiting.filter(pk=uid).first():
-            offers = OpenDecisions(request, resource)
+    uids = list(waiting.order_by("name").values_list("pk", flat=True))
+    clusters = registry.clusters() if uids else {}
+    for start in range(0, len(uids), READ_AT_ONCE):
+        for resource in waiting.filter(pk__in=uids[start : start + READ_AT_ONCE]).order_by("name"):
+            offers = OpenDecisions(request, resource, clusters)
             yield from ((resource, wave) for wave in resource.status["waves"] if offers.approval(wave))

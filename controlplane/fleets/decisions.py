@@ -1,6 +1,6 @@
 """Approve, retry, skip and undo. Each is a revision, which the next pass takes into account."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from django.contrib.auth.models import User
@@ -27,14 +27,16 @@ from controlplane.store.writes import Changes
 class Fleet:
     """A stored Fleet, and what may be decided about it."""
 
-    def __init__(self, resource: Resource) -> None:
+    def __init__(self, resource: Resource, clusters: Mapping[str, registry.ClusterRow] | None = None) -> None:
+        """`clusters` saves reading them again for each of many Fleets."""
         if (resource.group, resource.kind) != (GROUP, KIND) or resource.provider is None:
             raise NotFound(f"A {resource.kind} has no rollout.")
         self.resource = resource
         self.progress = Progress.of(resource.memory)
         self._parent = parent_of(resource, resource.provider)
         self.spec: FleetSpec = self._parent.spec
-        self.waves_of = self.spec.waves_of({name: one.labels for name, one in registry.clusters().items()})
+        clusters = registry.clusters() if clusters is None else clusters
+        self.waves_of = self.spec.waves_of({name: one.labels for name, one in clusters.items()})
 
     @cached_property
     def members(self) -> list[registry.MemberRow]:

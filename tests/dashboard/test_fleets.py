@@ -2,12 +2,16 @@
 
 import html
 import re
+from unittest.mock import patch
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from controlplane.accounts.access import Access
 from controlplane.administration import grants
 from controlplane.clusters.models import Cluster
+from controlplane.fleets import registry
 from controlplane.queue import subscriptions
 from controlplane.store.models import Resource, Revision
 from controlplane.store.revisions import OPERATOR, Author
@@ -178,3 +182,18 @@ def test_a_wave_that_an_earlier_cluster_holds_says_so(browser, harness):
         status["waves"][0]["clusters"] = [{"name": "sandbox", "state": "Ready"}]
         rows.update(status=status)
         assert ("<p>It stays behind canary</p>" in browser.get(page_of(resource)).text) == is_shown
+
+
+def test_the_overview_costs_the_same_however_many_fleets_wait_for_approval(browser, harness):
+    def cost_with(names):
+        for name in names:
+            document = fleet(harness, "1")
+            document["metadata"]["name"] = name
+            offered(harness, browser, harness.apply(document), "approve")
+        harness.settle()
+        # Django does not see this one's query.
+        with CaptureQueriesContext(connection) as queries, patch.object(registry, "query", wraps=registry.query) as raw:
+            return browser.get("/admin/").text.count("/approve/"), len(queries) + raw.call_count
+
+    (few, cost), many = cost_with("a"), cost_with("bcd")
+    assert (few, many) == (1, (4, cost))
