@@ -3,6 +3,7 @@
 import html
 import re
 import threading
+from base64 import urlsafe_b64decode
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -76,6 +77,9 @@ def test_a_plan_that_has_changed_under_the_same_revision_is_shown_again(browser,
     harness.cluster.patch(CONFIG_MAP, "a", {"data": {"level": "hotfix"}})
     again = submit(browser, url, shown)
     assert (OUTDATED in again.text, "hotfix" in again.text, count("resume")) == (True, True, 0)
+    harness.cluster.patch(CONFIG_MAP, "a", {"data": {"level": "second-fix"}})
+    again = submit(browser, url, again)
+    assert (OUTDATED in again.text, "second-fix" in again.text, count("resume")) == (True, True, 0)
     assert (submit(browser, url, again).status_code, count("resume")) == (302, 1)
 
 
@@ -152,6 +156,9 @@ def test_a_secret_is_repeated_for_a_double_click_but_not_for_a_reload(superuser)
         return once(request, lambda: Done("Issued.", "/admin/tokens/", secret=secret))
 
     assert [send("one", "first").secret, send("one", "second").secret] == ["first", "first"]
+    stored = Receipt.objects.get().outcome
+    assert "first" not in stored
+    assert b"first" not in urlsafe_b64decode(stored)
     Receipt.objects.update(time=timezone.now() - timedelta(minutes=1))
     assert send("one", "third") == Done("Issued.", "/admin/tokens/")
     Receipt.objects.update(time=timezone.now() - timedelta(days=2))

@@ -8,6 +8,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.http import QueryDict
 from django.urls import reverse
 
+from controlplane import crypto
 from controlplane.dashboard.schema_form import SchemaForm
 from controlplane.diffing.merging import merged
 from controlplane.documents.writing import to_yaml
@@ -122,6 +123,15 @@ def test_a_typed_secret_never_comes_back_and_is_saved_as_typed(browser, harness,
     assert harness.cluster.get(SECRET, "login")["data"]["key"] == encoded(stored)
 
 
+def test_a_secret_that_is_typed_in_the_yaml_tab_never_comes_back(browser, harness):
+    url = page_of(resource := harness.apply(bundle(config_map("a"))), "edit/?mode=yaml")
+    shown = submit(browser, url, button="plan", manifest="# mine\n" + to_yaml(bundle(secret("s", key=PASSWORD))))
+    assert (PASSWORD in shown.text, form_values(shown.text)["manifest"][:6]) == (False, "# mine")
+    assert submit(browser, url, shown).status_code == 302
+    harness.until_ready(resource)
+    assert harness.cluster.get(SECRET, "s")["data"]["key"] == encoded(PASSWORD)
+
+
 def test_a_reference_opens_for_its_typist_and_in_a_secret_field_alone(browser, harness):
     url = page_of(harness.apply(bundle(config_map("a"))), "edit/")
     shown = submit(browser, url, button="plan", spec__objects=to_yaml(secret("s", key=PASSWORD)))
@@ -150,6 +160,7 @@ def test_an_upload_that_cannot_be_read_replaces_nothing(browser):
 def test_a_draft_is_its_typists_alone_and_outlives_the_resource(browser, harness):
     opened = browser.get(url := page_of(resource := harness.apply(bundle(config_map("a"))), "edit/"))
     draft = submit(browser, url, opened, "keep", spec__objects=to_yaml(secret("s", key=PASSWORD))).json()["draft"]
+    assert crypto.decrypt(draft).startswith(b"editor draft")
     assert "can no longer be read" in browser_as(person("bo", "edit")).post(url, {"restore": draft}).text
     harness.act("abandon", resource)
     restored = browser.post(url, {"restore": draft})
