@@ -36,11 +36,11 @@ def add_administration(user: User, own_address: str) -> None:
     notifiers.add(OPERATOR, document)
 
 
-def _routes(patterns: Sequence[Any]) -> Iterator[tuple[str, list[str]]]:
+def routes(patterns: Sequence[Any]) -> Iterator[tuple[str, list[str]]]:
     """Each name with its parameters."""
     for one in patterns:
         if isinstance(one, URLResolver):
-            yield from _routes(one.url_patterns)
+            yield from routes(one.url_patterns)
         elif one.name and not one.name.endswith(_LEFT_OUT):
             yield one.name, list(one.pattern.regex.groupindex)
 
@@ -50,7 +50,7 @@ def every_page(samples: Samples) -> dict[str, str]:
     models: dict[str, Any] = {"user": User, "group": Group, "grant": Grant, "token": Token}
     workload = InventoryItem.objects.get(owner=samples.application, kind="Deployment").uid
     found = {}
-    for name, parameters in _routes(admin.site.get_urls()):
+    for name, parameters in routes(admin.site.get_urls()):
         values = {"uid": samples.gone if name == "restore" else samples.application, "child": workload}
         values |= {"name": "reconcile" if name == "act" else "sandbox", "app_label": "auth"}
         if model := next((model for word, model in models.items() if word in name.split("_")), None):
