@@ -98,7 +98,7 @@ class Site(AdminSite):
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
         access = access_of(request)
-        ours = {"may_edit_any": access.has_role(Role.EDIT), "may_grant": access.has_role(Role.ADMIN)}
+        ours = {"may_add": access.has_role(Role.PLAN), "may_grant": access.has_role(Role.ADMIN)}
         ours["may_see_clusterless"] = any(not (scope.cluster or scope.namespace) for scope in access.scopes)
         sign_on = {"has_sign_on": bool(settings.OIDC_ISSUER), "lapse_notice": access.lapse_notice}
         return super().each_context(request) | ours | sign_on | navigation.of(request.path, access)
