@@ -8,7 +8,7 @@ from pathlib import Path
 from django.conf import settings
 
 from controlplane.sources.programs import locating
-from controlplane.stack import git_http
+from controlplane.stack import demo_charts, git_http
 from controlplane.stack.home import Home
 from controlplane.stack.listener import UNAUTHORIZED, Listener, Reply, Request
 
@@ -54,11 +54,14 @@ def create(home: Home) -> None:
 
 
 def serve(home: Home, port: int) -> None:
-    password = password_in(home)
+    """The chart repository shares the port."""
+    password, charts = password_in(home), demo_charts.repository_of(examples() / demo_charts.NAME)
 
     def reply_to(request: Request) -> Reply:
         if not request.is_from(USERNAME, password):
             return UNAUTHORIZED
+        if request.path in charts:
+            return Reply(body=charts[request.path])
         return git_http.answer(locating.path_of("git"), repository_in(home).parent, request)
 
     Listener(port, reply_to).serve_forever()

@@ -1,8 +1,10 @@
 """What the shared stack cannot show, in starts of one other: `--restore` with a plug-in, then `--demo --clusters 2`."""
 
+import html
 import json
 import os
 import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -14,11 +16,13 @@ import requests
 from controlplane.kinds.registry import installed
 from controlplane.kinds.source import Source
 from tests.support.objects import EXAMPLES, bundle, config_map, encoded, example, secret
-from tests.support.stack import RunningStack, clean_environment, polled, run_command
+from tests.support.pages import form_values
+from tests.support.stack import COMMAND, RunningStack, clean_environment, polled, run_command
 
 BUNDLES = "/clusters/sandbox/apis/controlplane.internal/v1/namespaces/default/bundles"
 GUESTBOOK = f"{BUNDLES}/guestbook"
 STOREFRONT = "/fleet/apis/controlplane.internal/v1/fleets/storefront"
+HELLO = "/fleet/apis/controlplane.internal/v1/fleets/hello"
 WEBSITE = "/clusters/sandbox/apis/example.com/v1/namespaces/default/websites/home"
 
 
@@ -116,10 +120,40 @@ def test_the_demos_fleet_passes_the_second_cluster_and_waits_for_approval_before
     polled(lambda: demo.call("GET", STOREFRONT)["status"]["conditions"][0]["reason"] == "AwaitingApproval")
     assert (environment("sandbox"), environment("sandbox-2")) == (None, ["sandbox-2", "us"])
     members = demo.kubectl("--context=controlplane-sandbox-2", "get", "bundles", "-oname").stdout
-    assert members == "bundle.controlplane.internal/storefront\n"
+    assert members.split() == [f"bundle.controlplane.internal/{name}" for name in ("hello", "storefront")]
     demo.call("POST", f"{STOREFRONT}/approve", json={"wave": "prod", "generation": 1})
     demo.await_ready(STOREFRONT)
     assert environment("sandbox") == ["sandbox", "eu"]
+
+
+def test_the_readmes_first_steps_roll_a_chart_over_the_clusters(stack, demo, tmp_path):
+    def images():
+        found = (demo.live("deployment", "hello", f"--context={cluster}") for cluster in ("sandbox-2", "sandbox"))
+        return [one and one["spec"]["template"]["spec"]["containers"][0]["image"] for one in found]
+
+    def approve(expected):
+        link = rf'href="([^"]+/{demo.call("GET", HELLO)["metadata"]["uid"]}/approve/[^"]+)"'
+        url = demo.url + html.unescape(polled(lambda: re.search(link, browser.get(f"{demo.url}/admin/").text))[1])
+        assert images() == expected
+        browser.post(url, form_values(browser.get(url).text)).raise_for_status()
+
+    # The accounts came with the backup.
+    browser = demo.signed_in((stack.directory / "password").read_text())
+    steps = (EXAMPLES.parent / "README.md").read_text().partition("## First steps")[2]
+    script = re.search(r"```sh\n(.*?)```", steps, re.S)[1].replace(".venv/bin/controlplane", shlex.join(COMMAND))
+    (tmp_path / ".local/share").mkdir(parents=True)
+    (tmp_path / ".local/share/controlplane").symlink_to(demo.directory)
+    approve(["nginx:1.27", None])
+    demo.await_ready(HELLO)
+    environment = clean_environment(HOME=str(tmp_path))
+    shell = subprocess.Popen(["bash", "-c", script], env=environment, stdout=subprocess.PIPE, text=True)
+    try:
+        approve(["nginx:1.28", "nginx:1.27"])
+        output = shell.communicate(timeout=60)[0]
+    finally:
+        shell.kill()
+    assert (shell.returncode, "| nginx:1.28" in output) == (0, True), output
+    assert images() == ["nginx:1.28"] * 2
 
 
 def commit_in(demo, replicas):
@@ -160,6 +194,8 @@ def test_the_clusters_their_edited_labels_and_the_demos_repository_outlive_the_o
     assert after["spec"]["source"]["git"]["url"] != before["spec"]["source"]["git"]["url"]
     assert after["status"]["source"] == before["status"]["source"]
     assert demo.live("job", "guestbook-migration")["metadata"]["uid"] == migration["metadata"]["uid"]
+    chart = demo.call("GET", HELLO)["spec"]["template"]["spec"]["source"]["chart"]
+    assert chart["repository"] == after["spec"]["source"]["git"]["url"].replace("/guestbook", "/charts")
     commit_in(demo, replicas=1)
 
 

@@ -127,10 +127,10 @@ class RunningStack:
         with psycopg.connect(self.settings["DATABASE_URL"]) as database:
             return database.execute(statement).fetchone()[0]
 
-    def signed_in(self):
+    def signed_in(self, password=None):
         session, login = requests.Session(), f"{self.url}/admin/login/"
         session.get(login)
-        form = {"username": "admin", "password": (self.directory / "password").read_text()}
+        form = {"username": "admin", "password": password or (self.directory / "password").read_text()}
         session.post(login, form | {"csrfmiddlewaretoken": session.cookies["controlplane_csrf"]})
         return session
 

@@ -109,11 +109,11 @@ def _welcome(stack: Stack, with_demo: bool) -> str:
     rows["Contexts"] = f"{'; '.join(contexts)} (in {folder / 'kubeconfig'})"
     rows["CI token"] = _token_command(stack)
     if with_demo:
-        rows["Rollout"] = "the Fleet storefront asks for approval of each change; see the Overview"
+        rows["Rollout"] = "the Fleets ask for approval of each change; see the Overview"
     if (repository := demo.repository_in(stack.home)).exists():
         rows["Demo"] = f"commit in {repository}, and the bundle guestbook follows"
     elif with_demo:
-        rows["Demo"] = "the example from Git is left out, since git could not be installed"
+        rows["Demo"] = "the examples from Git and a chart are left out, since git could not be installed"
     if not confinement.is_available():
         rows["Sources"] = "this system cannot confine git, helm, kustomize and sops; use only sources that you trust"
     lines = [f"  {name + ':':<11}{value}" for name, value in rows.items()]
