@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from benchmarks.speed import installation, pages
 from controlplane.clusters.models import Cluster
-from controlplane.dashboard.templatetags.dashboard import moment
+from controlplane.dashboard.templatetags.dashboard import moment, plainly
 from controlplane.documents.values import timestamp
 from controlplane.store.models import Resource, Revision
 from tests.dashboard.test_matrix import make_clusters, row
@@ -105,6 +105,15 @@ def test_search_takes_what_kubectl_takes_and_confirms_no_secret(browser, harness
     assert [text for text in guesses for listing in ("history", "resources") if finds(listing, text)] == []
     assert "All kinds 1 Bundle 1" in words(browser, "/admin/resources/?q=svc/front")
     assert "history/?q=none&amp;cluster=sandbox" in browser.get("/admin/resources/?q=none&cluster=sandbox").text
+
+
+def test_a_message_names_no_step():
+    assert {plainly(f"Step {name}: It waits") for name in ("apply", "wave 0", "wave -1")} == {"It waits"}
+
+
+def test_the_role_plan_is_led_to_the_editor(browser):
+    lists = {role: browser_as(person(role, role)).get("/admin/resources/").text for role in ("view", "plan")}
+    assert [role for role, text in lists.items() if "Add a resource" in text] == ["plan"]
 
 
 def test_a_time_has_its_year_and_zone():

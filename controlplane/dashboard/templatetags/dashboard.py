@@ -25,7 +25,7 @@ register = template.Library()
 
 SHORT_DIFF_FIELDS, SHORT_DIFF_CHARACTERS = 5, 1500
 
-_STEP = re.compile(r"(?:^|(?<=[;.:] )|(?<=\())Step [\w-]+: ")
+_STEP = re.compile(r"(?:^|(?<=[;.:] )|(?<=\())Step [\w-]+(?: -?\d+)?: ")
 _TONES = {
     "good": "Ready Current Reachable Done True create Deleted Succeeded Passed Delivered",
     "busy": "Reconciling InProgress Waiting Running change adopt Progressing Soaking",
@@ -33,6 +33,7 @@ _TONES = {
     "bad": "Failing Failed Stalled NotFound Unreachable Unauthorized delete conflict error Halted Undone Refused",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
+_SPELLED = {"AwaitingApproval": "Awaiting approval"}
 # So that no state is told by its colour alone.
 _SIGNS = {
     "✓": "Ready Reachable Current",
@@ -58,6 +59,7 @@ def summary(resource: Resource) -> str:
 def plainly(message: str) -> str:
     """Without the engine's own words. They stay in the details, and nothing is decided by this."""
     message = _STEP.sub("", message).replace(DONE.message, "Everything is applied and healthy.")
+    message = message.replace(" children are gone", " objects are gone")
     for kind in installed().internal_kinds():
         message = re.sub(rf"\b{kind} ([^\s/]+)/\S+", r"What it needs in the namespace \1", message)
     return message
@@ -83,7 +85,7 @@ def decided(details: dict[str, Any] | None) -> str:
 
 @register.filter
 def badge(word: str) -> SafeString:
-    return format_html('<span class="cp-badge cp-{}">{}</span>', tone(word), word)
+    return format_html('<span class="cp-badge cp-{}">{}</span>', tone(word), _SPELLED.get(word, word))
 
 
 @register.filter
