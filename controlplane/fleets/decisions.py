@@ -92,7 +92,7 @@ class Fleet:
     def check_undo(self, author: Author, generation: int | None) -> None:
         resource = self.resource
         if not (newest := self.undoable()):
-            raise Conflict(f"{resource} has nothing earlier for its clusters to go back to; roll it back instead.")
+            raise Conflict(f"{resource} has nothing left to undo; roll it back instead.")
         if generation not in (None, newest):
             raise Conflict(
                 f"The newest content in the clusters of {resource} is generation {newest}, not {generation}."
@@ -111,7 +111,11 @@ class Fleet:
         has_earlier = any(
             0 < (one.before if one.passed == newest else one.passed) < newest for one in self.progress.waves.values()
         )
-        return newest if has_earlier else 0
+        waves = self.progress.waves.values()
+        is_under_way = any(one.target == newest != one.passed for one in waves)
+        # What an undo has restored is not what the next one means.
+        is_restored = any(one.phase == Phase.UNDONE and one.target > newest for one in waves) and not is_under_way
+        return newest if has_earlier and not is_restored else 0
 
     @cached_property
     def _reach(self) -> list[ObjectRef]:

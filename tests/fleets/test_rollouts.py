@@ -219,3 +219,12 @@ def test_a_held_wave_names_the_clusters_that_hold_it(harness, sites):
     sites.until_reason(fleet, "MemberFailed")
     sites.decide("approve", fleet, "prod", 1)
     sites.until(lambda: [one.get("heldBy") for one in harness.get(fleet)["status"]["waves"]] == [None, ["sandbox"]])
+
+
+def test_a_second_undo_does_not_take_back_what_the_first_restored(harness, sites):
+    for version in "123":
+        fleet = sites.ship(sites.fleet(version))
+    sites.decide("undo", fleet)
+    sites.until_reason(fleet, "RolloutUndone")
+    with pytest.raises(Conflict, match="roll it back"):
+        sites.decide("undo", fleet)
