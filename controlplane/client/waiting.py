@@ -7,7 +7,7 @@ from controlplane.client.errors import ClientError, Unanswered
 from controlplane.client.server import Server
 from controlplane.diffing.plans import name_of
 from controlplane.documents.values import Object
-from controlplane.documents.wording import printable
+from controlplane.documents.wording import printable, without_steps
 
 FIRST_PAUSE_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 1
@@ -35,7 +35,7 @@ def until_ready(server: Server, saved: Sequence[Object], deadline: float) -> Non
             tell(open_lines := [str(error)])
         else:
             phases = {
-                f"{name}: {one['phase']}. {one['message']}".rstrip(): one["phase"]
+                f"{name}: {one['phase']}. {without_steps(one['message'])}".rstrip(): one["phase"]
                 for name, one in zip(names, found, strict=True)
             }
             if failed := [line for line, phase in phases.items() if phase not in ("Ready", "Progressing")]:

@@ -1,5 +1,6 @@
 """Keeps a message about many things short, and harmless to a terminal."""
 
+import re
 from collections.abc import Sequence
 
 MOST_NAMED = 5
@@ -20,3 +21,8 @@ def enumeration(names: Sequence[str]) -> str:
 def printable(text: str) -> str:
     """On one line, with whatever could steer a terminal or reorder the text spelt out, as in `\\x1b`."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def without_steps(message: str) -> str:
+    """The names of steps are the engine's words, and belong in the details."""
+    return re.sub(r"(?:^|(?<=[;.:] )|(?<=\())Step [\w-]+(?: -?\d+)?: ", "", message)

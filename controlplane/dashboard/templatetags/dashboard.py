@@ -14,6 +14,7 @@ from controlplane.apply import drift
 from controlplane.clusters.models import FLEET
 from controlplane.dashboard.grouping import short_version
 from controlplane.documents.values import timestamp
+from controlplane.documents.wording import without_steps
 from controlplane.documents.writing import to_yaml
 from controlplane.engine.reconcile.results import DONE
 from controlplane.history import entries
@@ -25,7 +26,6 @@ register = template.Library()
 
 SHORT_DIFF_FIELDS, SHORT_DIFF_CHARACTERS = 5, 1500
 
-_STEP = re.compile(r"(?:^|(?<=[;.:] )|(?<=\())Step [\w-]+(?: -?\d+)?: ")
 _TONES = {
     "good": "Ready Current Reachable Done True create Deleted Succeeded Passed Delivered",
     "busy": "Reconciling InProgress Waiting Running change adopt Progressing Soaking",
@@ -58,7 +58,7 @@ def summary(resource: Resource) -> str:
 @register.filter
 def plainly(message: str) -> str:
     """Without the engine's own words. They stay in the details, and nothing is decided by this."""
-    message = _STEP.sub("", message).replace(DONE.message, "Everything is applied and healthy.")
+    message = without_steps(message).replace(DONE.message, "Everything is applied and healthy.")
     message = message.replace(" children are gone", " objects are gone")
     for kind in installed().internal_kinds():
         message = re.sub(rf"\b{kind} ([^\s/]+)/\S+", r"What it needs in the namespace \1", message)
