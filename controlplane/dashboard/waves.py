@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from django.http import HttpRequest
 
+from controlplane.dashboard.grouping import short_version
 from controlplane.dashboard.offers import OpenDecisions, may_edit_fleets
 from controlplane.dashboard.pages import visible_resources
 from controlplane.documents.values import Object
@@ -37,18 +38,19 @@ def picture(request: HttpRequest, resource: Resource) -> Object:
     offers = OpenDecisions(request, resource)
     # The newest last, for a cluster that has two while one replaces the other.
     members = visible_resources(request).filter(owner=resource).order_by("created_at")
-    uids = dict(members.values_list("cluster__name", "pk"))
+    rows = members.values_list("cluster__name", "pk", "status__source__revision")
+    known = {cluster: {"uid": uid, "version": short_version(version)} for cluster, uid, version in rows}
     rules = {rule["name"]: rule for rule in resource.spec.get("waves", [])}
     waves = [
-        _wave(wave, resource.generation, uids, offers) | {"rule": rules.get(wave["name"], {})}
+        _wave(wave, resource.generation, known, offers) | {"rule": rules.get(wave["name"], {})}
         for wave in resource.status.get("waves", [])
     ]
     return {"waves": waves, "may_retry": offers.retry(), "undoable": offers.undo()}
 
 
-def _wave(wave: Object, newest: int, uids: Object, offers: OpenDecisions) -> Object:
+def _wave(wave: Object, newest: int, known: Object, offers: OpenDecisions) -> Object:
     cells = [
-        cell | {"uid": uids.get(cell["name"]), "is_behind": cell.get("generation") != newest}
+        cell | known.get(cell["name"], {}) | {"is_behind": cell.get("generation") != newest}
         for cell in wave.get("clusters", [])
     ]
     counts = Counter(cell["state"] for cell in cells)
