@@ -222,8 +222,10 @@ def test_a_held_wave_names_the_clusters_that_hold_it(harness, sites):
 
 
 def test_a_second_undo_does_not_take_back_what_the_first_restored(harness, sites):
-    for version in "123":
-        fleet = sites.ship(sites.fleet(version))
+    for version in "12":
+        sites.ship(sites.fleet(version))
+    fleet = harness.apply(sites.fleet("3", (CANARY, PROD | {"approval": "Required"})))
+    sites.until_reason(fleet, "AwaitingApproval")
     sites.decide("undo", fleet)
     sites.until_reason(fleet, "RolloutUndone")
     with pytest.raises(Conflict, match="roll it back"):
