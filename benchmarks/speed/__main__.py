@@ -11,6 +11,7 @@ import psutil
 from benchmarks.speed import measures
 from benchmarks.speed.dashboard import dashboard
 from benchmarks.speed.fleets import fleets
+from benchmarks.speed.flux import Programs
 from benchmarks.speed.growth import growth
 from benchmarks.speed.sources import sources
 
@@ -22,21 +23,35 @@ LONG: Parts = {
     "bystanders": measures.bystanders,
 }
 SCALED = {"growth": growth, "sources": sources, "fleets": fleets, "dashboard": dashboard}
+# They take the scale too, and leave Flux out without its programs.
+BESIDE_FLUX: dict[str, Callable[[float, Programs | None], measures.Figures]] = {}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description="Prints medians and ranges.")
     parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"of {', '.join([*REPEATED, *LONG, *SCALED])}; default: all"
+        "parts",
+        nargs="*",
+        metavar="PART",
+        help=f"of {', '.join([*REPEATED, *BESIDE_FLUX, *LONG, *SCALED])}; default: all",
     )
     parser.add_argument(
-        "--rounds", type=int, default=3, help=f"of {', '.join(REPEATED)}, by turns; the others run once"
+        "--rounds",
+        type=int,
+        default=3,
+        help=f"of {', '.join([*REPEATED, *BESIDE_FLUX])}, by turns; the others run once",
     )
     parser.add_argument(
-        "--scale", type=float, default=1, help=f"multiplies the sizes in {', '.join(SCALED)}; try it out with 0.2"
+        "--scale",
+        type=float,
+        default=1,
+        help=f"multiplies the sizes in {', '.join([*BESIDE_FLUX, *SCALED])}; try it out with 0.2",
     )
+    Programs.add_options(parser)
     options = parser.parse_args()
-    parts = REPEATED | LONG | {name: partial(part, options.scale) for name, part in SCALED.items()}
+    flux = Programs.of(parser, options)
+    repeated = REPEATED | {name: partial(part, options.scale, flux) for name, part in BESIDE_FLUX.items()}
+    parts = repeated | LONG | {name: partial(part, options.scale) for name, part in SCALED.items()}
     chosen = options.parts or list(parts)
     if unknown := set(chosen) - set(parts):
         parser.error(f"there is no part {unknown.pop()}")
@@ -44,8 +59,8 @@ def main() -> None:
     memory = psutil.virtual_memory().total / 2**30
     print(f"{os.cpu_count()} cores ({platform.machine()}), {memory:.0f} GiB, Python {platform.python_version()}")
     figures = defaultdict(list)
-    for part in [part for part in chosen if part in REPEATED] * options.rounds + [
-        part for part in chosen if part not in REPEATED
+    for part in [part for part in chosen if part in repeated] * options.rounds + [
+        part for part in chosen if part not in repeated
     ]:
         for name, value in parts[part]():
             figures[name].append(value)
