@@ -1,7 +1,7 @@
 """Django's PostgreSQL backend, with our session settings and a check on pooled connections that costs no round trip."""
 
 import select
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from django.db.backends.postgresql import base
@@ -31,6 +31,13 @@ class DatabaseWrapper(base.DatabaseWrapper):
             with self.wrap_database_errors:
                 self.connection.execute(mode, prepare=False)
             _planning[self.connection] = mode
+
+    def _close(self) -> None:
+        """The pool would go round all its connections. The last one used has its plans made and its caches warm."""
+        super()._close()  # type: ignore[misc]
+        if pool := cast(Any, self.pool):
+            with pool._lock:
+                pool._pool.rotate()
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """Workers take a connection around each cluster request. An idle one has only a goodbye to read."""
