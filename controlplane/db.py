@@ -1,6 +1,7 @@
 """Helpers over Django's database layer. The paths that run for every resource use them in place of the ORM."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -53,6 +54,11 @@ def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[A
     with connection.wrap_database_errors:
         cursor = psycopg.Cursor(connection.connection).execute(sql.encode(), parameters)
         return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+
+
+def without_flush() -> str:
+    """An expression by which a statement's commit does not wait for the disk. It has no say in a larger transaction."""
+    return "NULL" if _this_thread().connection.in_atomic_block else "set_config('synchronous_commit', 'off', true)"
 
 
 def as_json(value: Any) -> str:
@@ -121,9 +127,12 @@ def insert(model: type[models.Model], rows: Sequence[Mapping[str, Any]], ending:
 
 
 def update(model: type[models.Model], rows: Sequence[Mapping[str, Any]]) -> None:
-    """Likewise, for rows that hold their primary key. The caller has locked them."""
-    if rows:
-        key, rows = model._meta.pk.attname, _packed(model, rows)
+    """For rows that hold their primary key, in one statement for each set of columns. The caller has locked them."""
+    alike = defaultdict(list)
+    for row in rows:
+        alike[tuple(row)].append(row)
+    for some in alike.values():
+        key, rows = model._meta.pk.attname, _packed(model, some)
         columns = [column for column in rows[0] if column != key]
         query(
             f"""UPDATE {model._meta.db_table} AS stored SET ({_listed(columns)}) = ROW({_listed(columns, "given.")})

@@ -8,6 +8,7 @@ import structlog
 from django.db import InterfaceError, OperationalError
 
 from controlplane import db
+from controlplane.documents.values import Object
 from controlplane.engine.inventory import items
 from controlplane.engine.models import Event, InventoryItem, Run
 from controlplane.engine.reconcile.results import BACKOFF, Outcome
@@ -113,13 +114,15 @@ def _merge(completion: Completion, latest: Resource) -> bool:
     )
 
 
+def _row(completion: Completion, latest: dict[UUID, Resource]) -> Object:
+    """All in one update, since each writes the whole row anew."""
+    resource = latest[completion.resource.pk]
+    shown = () if completion.status is None else ("status", "state", "finalizers")
+    return db.values_of(resource, ("uid", *shown)) | completion.private
+
+
 def _write(batch: Changes, completions: Sequence[Completion], latest: dict[UUID, Resource]) -> None:
-    rows.update([latest[one.resource.pk] for one in completions if one.status is not None], "status", "finalizers")
-    for column in ("memory", "last_pass"):
-        db.update(
-            Resource,
-            [{"uid": one.resource.pk, column: one.private[column]} for one in completions if column in one.private],
-        )
+    db.update(Resource, [_row(one, latest) for one in completions if one.status is not None or one.private])
     for completion in completions:
         # In the same transaction as the memory, so that a request is acted on exactly once.
         if done := [
