@@ -1,4 +1,8 @@
-"""Claiming work under fenced leases. All times are the database's."""
+"""Claiming work under fenced leases. All times are the database's.
+
+Claims and renewals do not wait for the disk. If a crash of Postgres loses one, the work is still due, and the next
+fence stops a holder whose token has gone.
+"""
 
 import threading
 import time
@@ -11,7 +15,7 @@ from uuid import UUID, uuid4
 import structlog
 from django.db import DatabaseError
 
-from controlplane.db import as_json, query, release_connection
+from controlplane.db import as_json, query, release_connection, without_flush
 from controlplane.documents.values import Object
 from controlplane.health.installation import rules_digest
 from controlplane.kinds.registry import installed
@@ -80,7 +84,7 @@ class Lease:
         """Renew the lease and lock its row. Returns the triggers that came since the claim."""
         rows = query(
             f"""UPDATE store_work SET lease_until = {_UNTIL}
-                WHERE resource_id = %(resource)s AND lease = %(token)s RETURNING triggers""",
+                WHERE resource_id = %(resource)s AND lease = %(token)s RETURNING triggers, {without_flush()}""",
             {"resource": self.resource, "token": self.token},
         )
         if not rows:
@@ -171,7 +175,7 @@ def finish(endings: Sequence[Object]) -> None:
     )
 
 
-def claim(cluster_id: int, most: int = LARGEST_BATCH, turn: Turn = _ANY_TURN) -> list[Lease]:
+def claim(cluster_id: int, most: int = LARGEST_BATCH, turn: Turn = _ANY_TURN, least: int = 1) -> list[Lease]:
     """The work of one cluster whose turn it is. Work under a lapsed lease is claimed like any other."""
     token, most = uuid4(), min(most, LARGEST_BATCH)
     # Without OFFSET, the planner may look each row up by scanning an index of all that is owed.
@@ -181,17 +185,18 @@ def claim(cluster_id: int, most: int = LARGEST_BATCH, turn: Turn = _ANY_TURN) ->
                     SELECT resource_id, {CLAIMABLE} AS is_claimable FROM store_work
                     WHERE resource_id = line.resource_id OFFSET 0 FOR NO KEY UPDATE SKIP LOCKED) AS free
                 WHERE is_claimable ORDER BY position
-                LIMIT (SELECT greatest(1, least(%(most)s, count(*) / {BATCH_SHARE})) FROM candidates)
+                LIMIT (SELECT greatest(%(least)s::int, least(%(most)s, count(*) / {BATCH_SHARE})) FROM candidates)
             ), claimed AS (
                 UPDATE store_work SET
                     lease = %(token)s, lease_until = {_UNTIL}, triggers = '{{}}',
                     claimed_triggers = ARRAY(SELECT DISTINCT unnest(claimed_triggers || triggers) ORDER BY 1)
                 WHERE resource_id = ANY(ARRAY(SELECT resource_id FROM batch))
-                RETURNING resource_id, claimed_triggers, failures, flow
+                RETURNING resource_id, claimed_triggers, failures, flow, {without_flush()}
             )
             SELECT resource_id, claimed_triggers, failures, flow FROM claimed
             ORDER BY array_position(ARRAY(SELECT resource_id FROM batch ORDER BY position), resource_id)""",
-        {"cluster": cluster_id, "token": token, "most": most, "enough": most * BATCH_SHARE, **vars(turn)},
+        {"cluster": cluster_id, "token": token, "most": most, "least": least, "enough": most * BATCH_SHARE}
+        | vars(turn),
     )
     return [_lease(token, *row) for row in rows]
 
@@ -208,9 +213,9 @@ def give_back(leases: Sequence[Lease]) -> None:
         _update_batch(leases, "lease = NULL, lease_until = NULL", "")
 
 
-def has_work(cluster_id: int, turn: Turn = _ANY_TURN) -> bool:
-    chosen = {"cluster": cluster_id, "barred": turn.barred}
-    return bool(query(f"SELECT 1 FROM store_work WHERE {ELIGIBLE} LIMIT 1", chosen))
+def count_owed(cluster_id: int, turn: Turn, up_to: int = 1) -> int:
+    chosen = {"cluster": cluster_id, "barred": turn.barred, "up_to": up_to}
+    return len(query(f"SELECT 1 FROM store_work WHERE {ELIGIBLE} LIMIT %(up_to)s", chosen))
 
 
 def clusters_with_work() -> list[int]:

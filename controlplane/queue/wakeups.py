@@ -1,11 +1,15 @@
-"""Celery messages that say "look in Postgres". A lost one costs time until the next sweep, nothing more."""
+"""Messages that say "look in Postgres". A lost one costs time until the next sweep, nothing more.
+
+Every edit and heal waits for a wake-up of the reconcilers, so that one is a member of a set in Redis, which takes one
+round trip at each end. The others are Celery tasks.
+"""
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import redis
 import structlog
@@ -16,6 +20,10 @@ log = structlog.get_logger(__name__)
 
 COALESCE_SECONDS = 1
 RETRY_SECONDS = 1
+# Within the socket's timeout, so that silence for longer means a dead connection.
+LISTEN_SECONDS = 3
+# The ids of clusters with new work, by the time of their first wake-up.
+CLUSTERS_KEY = "controlplane:reconcile"
 # Any of a process's threads may be sending.
 _IMPATIENT = {"socket_timeout": 1, "socket_connect_timeout": 1, "max_connections": 1024}
 
@@ -23,13 +31,17 @@ _IMPATIENT = {"socket_timeout": 1, "socket_connect_timeout": 1, "max_connections
 _outage = threading.Lock()
 
 
-@cache
-def _redis() -> redis.Redis:
+def _connect(options: dict[str, int]) -> redis.Redis:
     """On a pool that Celery's transport made, so that it reaches the same server in the same way."""
-    connection: Any = app.connection_for_write(transport_options=_IMPATIENT)
+    connection: Any = app.connection_for_write(transport_options=options)
     # Each address is tried once.
     connection.ensure_connection(max_retries=len(connection.alt[1:]))
     return redis.Redis(connection_pool=connection.channel().pool)
+
+
+@cache
+def _redis() -> redis.Redis:
+    return _connect(_IMPATIENT)
 
 
 def _unless_down(use: Callable[[], object]) -> None:
@@ -76,7 +88,18 @@ def received(task: str, *arguments: Any) -> None:
 
 
 def wake_reconcilers(cluster_id: int) -> None:
-    _send(RECONCILE_QUEUE, "reconcile", cluster_id)
+    _unless_down(lambda: _redis().zadd(CLUSTERS_KEY, {str(cluster_id): time.time()}, nx=True))
+
+
+def woken_clusters(stop: threading.Event) -> Iterator[int]:
+    """Each wake-up of the reconcilers goes to the one listener that has waited longest."""
+    while not stop.is_set():
+        # Celery's own consumer reports an outage.
+        with suppress(Exception), _connect({}) as client:
+            while not stop.is_set():
+                if popped := cast(Any, client.bzpopmin([CLUSTERS_KEY], LISTEN_SECONDS)):
+                    yield int(popped[1])
+        stop.wait(RETRY_SECONDS)
 
 
 def wake_prober(cluster_id: int) -> None:

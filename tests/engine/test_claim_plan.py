@@ -28,7 +28,7 @@ def test_a_claim_planned_on_an_empty_table_reads_little_of_a_backlog(harness, wi
         create(harness, [f"n{number % namespaces}" for number in range(400)])
         [(name,)] = query("SELECT name FROM pg_prepared_statements WHERE statement LIKE 'WITH RECURSIVE%candidates%'")
         values = {"cluster": harness.entry.pk, "barred": "{}", "last": "", "most": 2, "enough": 8, "busy": "{}"}
-        arguments = ", ".join(f"'{value}'" for value in [*values.values(), "0" * 32])
+        arguments = ", ".join(f"'{value}'" for value in [*values.values(), 1, "0" * 32])
         [(plan,)] = query(f"EXPLAIN (ANALYZE, FORMAT JSON) EXECUTE {name}({arguments})")
     connection.close()
     assert 2 <= rows_read(plan[0]["Plan"]) < 100

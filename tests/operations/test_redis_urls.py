@@ -56,7 +56,7 @@ def send(broker, url, **variables):
     broker.client.flushall()
     environment = clean_environment(REDIS_URL=url.format(**broker.places), CONTROLPLANE_SECRET_KEY="x", **variables)
     result = subprocess.run([COMMAND[0], "-P", "-c", SEND], env=environment, capture_output=True, text=True, timeout=60)
-    return [broker.client.llen("reconcile"), broker.client.llen("celery's")], result.stderr
+    return [broker.client.zcard("controlplane:reconcile"), broker.client.llen("celery's")], result.stderr
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ stopping = threading.Event()
 
 
 def drain(cluster_id: int) -> None:
-    """Run passes until the cluster has no more work due. While every lane is busy, no new wake-up is invited."""
+    """Run passes until the cluster has no more work due."""
     runner = lanes.runner_for(cluster_id)
     if runner.take_lane():
         _drain(cluster_id, runner, leases.FIRST_BATCH)
@@ -55,17 +55,22 @@ def start(cluster_id: int, first_batch: int = leases.FIRST_BATCH) -> None:
             raise
 
 
+def answer_wakeups() -> None:
+    for cluster_id in wakeups.woken_clusters(stopping):
+        if stopping.is_set():
+            # For another worker.
+            wakeups.wake_reconcilers(cluster_id)
+        elif not lanes.of_cluster(cluster_id).debounce.absorbs_wakeup():
+            run_job(start, cluster_id)
+
+
 def _drain(cluster_id: int, runner: Runner, first_batch: int) -> None:
     try:
-        wakeups.received("reconcile", cluster_id)
-        batch = _claim(cluster_id, first_batch, runner.cluster.turn())
-        # For resyncs, each sweep adds one more lane, which stays only if there is CPU for it.
-        needs_help = not all(lease.is_resync for lease in batch) or len(runner.cluster.in_lane) < lanes.COMPUTING_LANES
-        if batch and needs_help and leases.has_work(cluster_id, runner.cluster.turn()):
-            wakeups.wake_reconcilers(cluster_id)
+        batch = _next_batch(cluster_id, runner, first_batch, is_first=True)
         while batch:
             started, cpu = time.monotonic(), time.process_time()
             done = run_batch(cluster_id, batch, runner)
+            runner.cluster.debounce.note_pace((time.monotonic() - started) / done)
             is_saturated = time.process_time() - cpu > SATURATED * (time.monotonic() - started)
             if stopping.is_set() or not runner.take_lane():
                 break
@@ -73,7 +78,7 @@ def _drain(cluster_id: int, runner: Runner, first_batch: int) -> None:
                 break
             # As many as fit the time, going by the last batch.
             fitting = int(0.7 * done * _seconds_for(batch) / (time.monotonic() - started))
-            batch = _claim(cluster_id, max(1, min(fitting, 4 * len(batch))), runner.cluster.turn())
+            batch = _next_batch(cluster_id, runner, max(1, min(fitting, 4 * len(batch))), is_first=False)
     finally:
         runner.leave()
 
@@ -82,18 +87,33 @@ def _seconds_for(batch: list[Lease]) -> float:
     return EDIT_BATCH_SECONDS if all(Trigger.EDIT in lease.triggers for lease in batch) else BATCH_SECONDS
 
 
-def _claim(cluster_id: int, most: int, turn: Turn) -> list[Lease]:
-    if batch := leases.claim(cluster_id, most, turn):
-        return batch
-    wakeups.received("reconcile", cluster_id)
+def _next_batch(cluster_id: int, runner: Runner, most: int, *, is_first: bool) -> list[Lease]:
+    cluster = runner.cluster
+    if (least := cluster.debounce.worthwhile_batch()) > 1 and leases.count_owed(
+        cluster_id, cluster.turn(), least
+    ) < least:
+        db.release_connection()
+        if not cluster.debounce.wait():
+            return []
+    most, turn, answers_wakeup = max(most, least), cluster.turn(), is_first or least > 1
+    batch = leases.claim(cluster_id, most, turn, least) if answers_wakeup else []
+    batch = batch or _claim_if_owed(cluster_id, most, turn)
+    # For resyncs, each sweep adds one more lane, which stays only if there is CPU for it.
+    needs_help = not all(lease.is_resync for lease in batch) or len(cluster.in_lane) < lanes.COMPUTING_LANES
+    if batch and answers_wakeup and needs_help and leases.count_owed(cluster_id, cluster.turn()):
+        wakeups.wake_reconcilers(cluster_id)
+    return batch
+
+
+def _claim_if_owed(cluster_id: int, most: int, turn: Turn) -> list[Lease]:
     # A claim passes over a row that a watcher has locked for a moment, and no second wake-up would come.
     for delay in (0, 0.005, 0.02, 0.08):
-        if not leases.has_work(cluster_id, turn):
+        if not leases.count_owed(cluster_id, turn):
             break
         time.sleep(delay)
         if batch := leases.claim(cluster_id, most, turn):
-            break
-    return batch
+            return batch
+    return []
 
 
 def run_batch(cluster_id: int, batch: list[Lease], runner: Runner | None = None) -> int:

@@ -6,12 +6,13 @@ object. So a pass that outlasts its time slice steps aside: it gives its lane ba
 
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from controlplane.documents.values import Object
+from controlplane.engine.worker.debounce import Debounce
 from controlplane.queue.flows import Turn
 from controlplane.queue.leases import Lease
 
@@ -114,6 +115,7 @@ class ClusterLanes:
         self.in_lane: set[Runner] = set()
         self.aside: set[Runner] = set()
         self.last_flow = ""
+        self.debounce = Debounce()
 
     def turn(self) -> Turn:
         with _changed:
@@ -138,7 +140,7 @@ class ClusterLanes:
 
 
 _changed = threading.Condition()
-_clusters: dict[int, ClusterLanes] = {}
+_clusters = defaultdict[int, ClusterLanes](ClusterLanes)
 _overdue: set[Runner] = set()
 
 
@@ -146,9 +148,13 @@ def _flows(runners: set[Runner]) -> Counter[str]:
     return Counter(running.lease.flow for runner in runners if (running := runner.current))
 
 
-def runner_for(cluster_id: int) -> Runner:
+def of_cluster(cluster_id: int) -> ClusterLanes:
     with _changed:
-        return Runner(_clusters.setdefault(cluster_id, ClusterLanes()))
+        return _clusters[cluster_id]
+
+
+def runner_for(cluster_id: int) -> Runner:
+    return Runner(of_cluster(cluster_id))
 
 
 def free_lanes() -> list[int]:

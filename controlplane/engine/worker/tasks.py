@@ -13,11 +13,6 @@ from controlplane.monitoring import cluster_probes, heartbeats
 from controlplane.queue import wakeups
 
 
-@app.task(name="reconcile")
-def reconcile(cluster_id: int) -> None:
-    batches.start(cluster_id)
-
-
 @app.task(name="poll_sources")
 def poll_sources() -> None:
     wakeups.received("poll_sources")
