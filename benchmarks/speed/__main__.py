@@ -9,6 +9,7 @@ from functools import partial
 import psutil
 
 from benchmarks.speed import measures
+from benchmarks.speed.applications import applications, forms, idle
 from benchmarks.speed.dashboard import dashboard
 from benchmarks.speed.fleets import fleets
 from benchmarks.speed.flux import Programs
@@ -22,9 +23,12 @@ LONG: Parts = {
     "clusters": measures.clusters,
     "bystanders": measures.bystanders,
 }
-SCALED = {"growth": growth, "sources": sources, "fleets": fleets, "dashboard": dashboard}
+SCALED = {"growth": growth, "sources": sources, "forms": forms, "fleets": fleets, "dashboard": dashboard}
 # They take the scale too, and leave Flux out without its programs.
-BESIDE_FLUX: dict[str, Callable[[float, Programs | None], measures.Figures]] = {}
+BESIDE_FLUX: dict[str, Callable[[float, Programs | None], measures.Figures]] = {
+    "applications": applications,
+    "idle": idle,
+}
 
 
 def main() -> None:
