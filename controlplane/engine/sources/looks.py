@@ -161,7 +161,9 @@ class Look(BaseLook):
 
     def render(self) -> Rendering:
         git, found, source = self.source.git, self.found, self.parent.spec.source
-        is_installed, is_clusterless = beginning.is_installed(self.resource), self.resource.cluster.is_fleet
+        release_connection()
+        is_chart, is_clusterless = self.is_chart, self.resource.cluster.is_fleet
+        is_installed = is_chart and beginning.is_installed(self.resource)
         release_connection()
         request = Request(
             source=source,
@@ -170,7 +172,7 @@ class Look(BaseLook):
             fetcher=self._fetcher,
             snapshot=self._fetcher.snapshot(git.url, found.commit) if git else None,
             chart=found.chart,
-            cluster=self._client_if_up() if self.is_chart and not is_clusterless else None,
+            cluster=self._client_if_up() if is_chart and not is_clusterless else None,
             is_upgrade=is_installed or is_clusterless or self._is_taking_over(),
             values_from=found.values_from,
             variables=found.variables,
