@@ -98,6 +98,8 @@ def _basic_environment(paths: Sequence[Path], home: Path) -> dict[str, str]:
         "HOME": str(home),
         "TMPDIR": str(home),
         "LC_ALL": "C",
+        # A run is short, and collecting less often saves a sixth to a third of its time.
+        "GOGC": "400",
         # Or Go would let garbage grow past the limit.
         "GOMEMLIMIT": f"{settings.PROGRAM_MEMORY_MIB * 2 // 3}MiB",
         # git gives up on a configuration file that it may not read.
