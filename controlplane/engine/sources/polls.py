@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 from uuid import UUID
 
@@ -11,13 +12,15 @@ import orjson
 
 from controlplane import db
 from controlplane.clusters.models import Cluster
-from controlplane.documents.values import Object
+from controlplane.documents.values import Object, canonical
 from controlplane.documents.wording import listing
 from controlplane.engine.jobs import run_job
 from controlplane.engine.reconcile import dependencies
-from controlplane.engine.sources import room, saving
-from controlplane.engine.sources.looks import BaseLook, Look
+from controlplane.engine.sources import saving
+from controlplane.engine.sources.batches import Batches
+from controlplane.engine.sources.looks import BaseLook, Look, Rendering
 from controlplane.engine.sources.pins import PinLook
+from controlplane.engine.sources.saving import LookT
 from controlplane.engine.sources.starting import AnyLook, fetchers_among, look_at
 from controlplane.queue import subscriptions
 from controlplane.queue.subscriptions import Claim
@@ -31,7 +34,7 @@ FIRST_RETRY_SECONDS = 2
 # The same input would fail again, unless the template looked at something in the cluster.
 POLLS_BETWEEN_RETRIES = 10
 _NOT_NEEDED = ("spec", "memory", "last_pass")
-LookT = TypeVar("LookT", bound=BaseLook)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,16 @@ class _Finding:
     claim: Claim
     origin: Origin
     ending: Object
+    size = 0
+
+
+@dataclass(frozen=True)
+class _Unsaved:
+    look: Look
+    claim: Claim
+    rendering: Rendering
+    # Of its objects, in bytes.
+    size: int
 
 
 def poll(address: str, token: UUID) -> bool:
@@ -50,8 +63,7 @@ def poll(address: str, token: UUID) -> bool:
     with ExitStack() as pools:
         # Threads for each cluster and each further repository, so that one that hangs keeps no other's waiting.
         renders = {
-            cluster: pools.enter_context(ThreadPoolExecutor(room.RENDERS_AT_ONCE, "render"))
-            for cluster in {look.resource.cluster_id for look, _ in looks}
+            cluster: pools.enter_context(Batches(_store)) for cluster in {look.resource.cluster_id for look, _ in looks}
         }
         reads = {
             others: pools.enter_context(ThreadPoolExecutor(READS_AT_ONCE, "read"))
@@ -67,7 +79,7 @@ def poll(address: str, token: UUID) -> bool:
                 elif finding := _guarded(_examine, look, claim):
                     findings.append(finding)
                 else:
-                    renders[look.resource.cluster_id].submit(run_job, _render_and_finish, look, claim)
+                    renders[look.resource.cluster_id].submit(partial(_guarded, _render, look, claim))
             _finish(findings)
 
         for pair in looks:
@@ -146,19 +158,27 @@ def _waiting(look: Look, claim: Claim) -> _Finding | None:
     return _Finding(look, claim, look.origin.but(obstacle=obstacle), claim.ending(""))
 
 
-def _render(look: Look, claim: Claim) -> None:
-    # Saving too, or a burst of large renders would take every database connection.
-    with room.place():
-        is_saved = saving.save(look, look.render())
-    subscriptions.finish([claim.ending(look.seen) if is_saved else claim.ending("", again_in=0)])
+def _render(look: Look, claim: Claim) -> _Unsaved:
+    rendering = look.render()
+    return _Unsaved(look, claim, rendering, sum(len(canonical(one.content)) for one in rendering.rendered.documents))
 
 
-def _render_and_finish(look: Look, claim: Claim) -> None:
-    if finding := _guarded(_render, look, claim):
-        _finish([finding])
+def _store(batch: Sequence[_Unsaved | _Finding]) -> None:
+    _finish([one for one in batch if isinstance(one, _Finding)])
+    unsaved = [one for one in batch if isinstance(one, _Unsaved)]
+    saved = saving.save_together({one.look: one.rendering for one in unsaved})
+    if saved:
+        subscriptions.finish([one.claim.ending(one.look.seen) for one in unsaved if one.look in saved])
+    for one in unsaved:
+        if one.look not in saved and (failure := _guarded(partial(_save_alone, one.rendering), one.look, one.claim)):
+            _finish([failure])
 
 
-def _guarded(work: Callable[[LookT, Claim], _Finding | None], look: LookT, claim: Claim) -> _Finding | None:
+def _save_alone(rendering: Rendering, look: Look, claim: Claim) -> None:
+    subscriptions.finish([claim.ending(look.seen) if saving.save(look, rendering) else claim.ending("", again_in=0)])
+
+
+def _guarded(work: Callable[[LookT, Claim], T], look: LookT, claim: Claim) -> T | _Finding:
     def tell(progress: str) -> None:
         obstacle = Obstacle(reason="Installing", message=progress, is_failure=False)
         saving.note([(look, look.origin.but(obstacle=obstacle))])

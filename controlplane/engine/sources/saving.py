@@ -2,8 +2,11 @@
 
 import re
 import traceback
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 import structlog
 from django.db import InterfaceError, OperationalError, transaction
@@ -14,29 +17,58 @@ from controlplane.engine.sources.looks import BaseLook, Look, Rendering
 from controlplane.queue import marking, subscriptions
 from controlplane.queue.marking import Trigger
 from controlplane.sources.errors import Reason, SourceError
-from controlplane.store import rows, sealing
+from controlplane.store import sealing
 from controlplane.store.admission import Provenance
 from controlplane.store.errors import Invalid, Refusal
 from controlplane.store.models import Resource
 from controlplane.store.origins import Obstacle, Origin
 from controlplane.store.raw_manifests import placed_in
 from controlplane.store.revisions import ENGINE, Author
-from controlplane.store.targets import Target
 from controlplane.store.writes import Changes, Saved, changes
 
 log = structlog.get_logger(__name__)
+LookT = TypeVar("LookT", bound=BaseLook)
 
 
 def save(look: Look, rendering: Rendering) -> bool:
     """Objects that differ make a revision. False if the look is out of date."""
-    with changes(_author(look, rendering.origin)) as batch:
-        resource = rows.lock_named(Target.of(look.resource))
-        if not (resource and _is_as_found(resource, look)):
-            return False
-        if into(batch, resource, look, rendering).result == "unchanged":
-            batch.finish()
-            _update([(resource, rendering.origin)])
-    return True
+    return bool(_save(_author(look, rendering.origin), {look: rendering}))
+
+
+def save_together(renderings: Mapping[Look, Rendering]) -> set[Look]:
+    """In one transaction for each author. Returns those that it saved; `save` tells what is wrong with another."""
+    groups, saved = defaultdict[Author, dict[Look, Rendering]](dict), set[Look]()
+    for look, rendering in renderings.items():
+        groups[_author(look, rendering.origin)][look] = rendering
+    for author, group in groups.items():
+        if len(group) > 1:
+            with suppress(Exception):
+                saved |= _save(author, group)
+    return saved
+
+
+def _save(author: Author, renderings: Mapping[Look, Rendering]) -> set[Look]:
+    with changes(author) as batch:
+        locked, unchanged = _lock(renderings), []
+        for look, resource in locked.items():
+            if into(batch, resource, look, renderings[look]).result == "unchanged":
+                unchanged.append((resource, renderings[look].origin))
+        if unchanged:
+            batch.finish(also_lock=[resource.pk for resource, _ in unchanged])
+            _update(unchanged)
+    return set(locked)
+
+
+def _lock(looks: Collection[LookT], without: tuple[str, ...] = ()) -> dict[LookT, Resource]:
+    """The resources that are still as their looks found them. Only a lone one waits, which rules out deadlock."""
+    by_uid, locked = {look.resource.pk: look for look in looks}, {}
+    locking = f"uid = ANY(%(ids)s) ORDER BY uid FOR NO KEY UPDATE {'SKIP LOCKED' if len(looks) > 1 else ''}"
+    for resource in db.fetch(Resource, locking, {"ids": list(by_uid)}, without):
+        look = by_uid[resource.pk]
+        if not resource.deleted_at and Origin.of(resource) == look.stored:
+            resource.cluster = look.resource.cluster
+            locked[look] = resource
+    return locked
 
 
 def into(batch: Changes, resource: Resource, look: Look, rendering: Rendering) -> Saved:
@@ -61,8 +93,7 @@ def into(batch: Changes, resource: Resource, look: Look, rendering: Rendering) -
 def save_pins(look: BaseLook, origin: Origin) -> bool:
     """For pins that differ, which make a revision. False if the look is out of date."""
     with changes(_author(look, origin)) as batch:
-        resource = rows.lock_named(Target.of(look.resource))
-        if not (resource and _is_as_found(resource, look)):
+        if not (resource := _lock([look]).get(look)):
             return False
         batch.pin(resource, origin, _message(look, origin) or f"Resolved {origin.shown.revision}")
         _readdress(look, origin)
@@ -110,24 +141,17 @@ def obstacle_for(look: BaseLook, error: SourceError) -> Obstacle:
 
 def note(found: Sequence[tuple[BaseLook, Origin]]) -> set[BaseLook]:
     """For origins that change while the objects stay. Returns the looks that were busy or out of date."""
-    news = {look.resource.pk: (look, origin) for look, origin in found if origin != look.stored}
+    news = {look: origin for look, origin in found if origin != look.stored}
     if not news:
         return set()
     with transaction.atomic():
-        # Only a lone one waits, which rules out deadlock.
-        locking = f"uid = ANY(%(ids)s) FOR NO KEY UPDATE {'SKIP LOCKED' if len(news) > 1 else ''}"
-        latest = db.fetch(Resource, locking, {"ids": list(news)}, ("spec", "memory", "last_pass"))
-        done = [(row, *news.pop(row.pk)) for row in latest if _is_as_found(row, news[row.pk][0])]
-        for _, look, origin in sorted(done, key=lambda one: one[0].pk):
-            _readdress(look, origin)
-        _update([(row, origin) for row, _, origin in done])
-    for _, look, origin in done:
-        look.stored = origin
-    return {look for look, _ in news.values()}
-
-
-def _is_as_found(resource: Resource, look: BaseLook) -> bool:
-    return resource.pk == look.resource.pk and not resource.deleted_at and Origin.of(resource) == look.stored
+        locked = _lock(news, ("spec", "memory", "last_pass"))
+        for look in locked:
+            _readdress(look, news[look])
+        _update([(resource, news[look]) for look, resource in locked.items()])
+    for look in locked:
+        look.stored = news[look]
+    return news.keys() - locked.keys()
 
 
 def _update(changed: Sequence[tuple[Resource, Origin]]) -> None:

@@ -1,0 +1,104 @@
+"""Renders of one poll are stored together, and each still fails, waits or goes stale alone."""
+
+import threading
+from uuid import uuid4
+
+import pytest
+from django.db import transaction
+
+from controlplane import db
+from controlplane.engine.sources import batches, looks, pollers, polls
+from controlplane.queue import subscriptions
+from controlplane.store.models import Resource
+from reconcilers.testing.waiting import eventually
+from tests.sourced.support import data_of, from_git, manifests, next_poll, revisions_of
+from tests.sourced.test_git import settings
+from tests.support.objects import config_map
+
+NAMES = [f"app-{number}" for number in range(6)]
+
+
+def everyone(value):
+    return {path: text for name in NAMES for path, text in settings(value, name, name).items()}
+
+
+@pytest.fixture
+def apps(harness, git, monkeypatch):
+    """Yet to be rendered. However slow the machine, none is stored for having waited."""
+    monkeypatch.setattr(batches, "LONGEST_WAIT_SECONDS", 60)
+    git.commit(everyone("a"))
+    return [harness.apply(from_git(git, name, name=name)) for name in NAMES]
+
+
+def poll():
+    polls.poll(*subscriptions.due_addresses(), uuid4())
+
+
+def rendered():
+    return sorted(name for (name,) in db.query("SELECT name FROM store_revision WHERE operation = 'render'"))
+
+
+@pytest.mark.parametrize(
+    ("limits", "sizes"), [({}, [6]), ({"MOST_RENDERS": 4}, [2, 4]), ({"MOST_BYTES": 10}, [1] * 6)], ids=str
+)
+def test_renders_share_a_transaction_up_to_the_limits(apps, monkeypatch, limits, sizes):
+    for name, value in limits.items():
+        monkeypatch.setattr(batches, name, value)
+    hold_until_all_are_submitted(monkeypatch)
+    poll()
+    counts = db.query("SELECT count(*) FROM store_revision WHERE operation = 'render' GROUP BY xmin::text ORDER BY 1")
+    assert ([count for (count,) in counts], rendered(), subscriptions.due_addresses()) == (sizes, NAMES, [])
+
+
+def hold_until_all_are_submitted(monkeypatch):
+    leaving, render, leave = threading.Event(), looks.render, batches.Batches.__exit__
+    monkeypatch.setattr(looks, "render", lambda request: leaving.wait(60) and render(request))
+    monkeypatch.setattr(batches.Batches, "__exit__", lambda *arguments: leaving.set() or leave(*arguments))
+
+
+def test_a_render_that_cannot_be_saved_fails_alone(harness, git, apps):
+    harness.settle()
+    twice, broken = manifests(config_map("twice"), config_map("twice")), "kind: ["
+    git.commit(everyone("b") | {"app-2/settings.yaml": twice, "app-4/settings.yaml": broken})
+    next_poll(harness)
+    assert "".join(data_of(harness, name)["mode"] for name in NAMES) == "bbabab"
+    assert [len(revisions_of(app)) for app in apps] == [3, 3, 2, 3, 2, 3]
+    messages = [harness.condition(app, "SourceReady")["message"] for app in apps]
+    assert [name for name, message in zip(NAMES, messages, strict=True) if f"{name}/settings.yaml" in message] == [
+        "app-2",
+        "app-4",
+    ]
+
+
+def test_a_bundle_that_was_edited_meanwhile_is_left_out(harness, git, apps, monkeypatch):
+    store = polls._store
+
+    def edit_and_store(batch):
+        harness.apply(from_git(git, "elsewhere", name="app-3"))
+        store(batch)
+
+    monkeypatch.setattr(polls, "_store", edit_and_store)
+    poll()
+    assert rendered() == [name for name in NAMES if name != "app-3"]
+
+
+def test_a_locked_bundle_holds_up_no_other(apps, monkeypatch):
+    hold_until_all_are_submitted(monkeypatch)
+    with transaction.atomic():
+        Resource.objects.select_for_update(no_key=True).get(name="app-0")
+        pollers.start_due()
+        eventually(lambda: rendered() == NAMES[1:], 10)
+    eventually(lambda: rendered() == NAMES and not pollers._running, 10)
+
+
+def test_a_render_that_hangs_keeps_no_finished_one_waiting(apps, monkeypatch):
+    released, render = threading.Event(), looks.render
+    monkeypatch.setattr(batches, "LONGEST_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(looks, "render", lambda one: (one.name != "app-0" or released.wait(60)) and render(one))
+    pollers.start_due()
+    try:
+        eventually(lambda: rendered() == NAMES[1:], 10)
+    finally:
+        released.set()
+        eventually(lambda: not pollers._running)
+    assert rendered() == NAMES
