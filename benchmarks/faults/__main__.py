@@ -109,15 +109,22 @@ def _round_without_fencing(lab: Lab, checker: Checker, freeze: Callable[[], bool
         command=[sys.executable, "-m", "benchmarks.faults.unfenced", "worker"],
         directory=Path(__file__).parents[2],
     )
-    for name in WORKERS:
-        supervisor.stop_one(name)
-    supervisor.start(*(replace(unfenced, name=name) for name in WORKERS))
-    _inject(lab, {"freeze": freeze}, 1, random.Random(seed))
-    # The thawed worker finishes its pass before it stops.
-    for name in WORKERS:
-        supervisor.stop_one(name)
+
+    def stop_workers() -> None:
+        for name in WORKERS:
+            supervisor.stop_one(name)
+
+    stop_workers()
+    # On a busy machine, a freeze can miss the moment that makes a result stale.
+    for _ in range(3):
+        supervisor.start(*(replace(unfenced, name=name) for name in WORKERS))
+        _inject(lab, {"freeze": freeze}, 1, random.Random(seed))
+        # The thawed worker finishes its pass before it stops.
+        stop_workers()
+        if violations := list(checker.lasting()):
+            break
     print("Without fencing:")
-    return _report(list(checker.lasting()))
+    return _report(violations)
 
 
 def _report(violations: list[str]) -> bool:
