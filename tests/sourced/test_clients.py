@@ -12,7 +12,9 @@ from tests.sourced.test_git import settings
 
 def test_each_way_of_applying_keeps_secret_values_sealed_and_renders_only_a_change(harness, git, api, browser):
     def file(password):
-        document = from_git(git, helm={"secretValues": {"password": password, "pins": [918273], "pin": 192837}})
+        document = from_git(
+            git, helm={"secretValues": {"password": password, "pins": [918273645091], "pin": 192837465019}}
+        )
         document["metadata"]["namespace"] = harness.namespace
         return document
 
@@ -37,7 +39,7 @@ def test_each_way_of_applying_keeps_secret_values_sealed_and_renders_only_a_chan
     page = f"/admin/resources/{app['metadata']['uid']}/"
     answers += [browser.get(page + part) for part in ("", "edit/", "rollback/?revision=2")]
     shown = everything_shown(api, app) + "".join(answer.text for answer in answers)
-    assert [word for word in ("zq-", "918273", "192837", drawn) if word in shown] == []
+    assert [word for word in ("zq-", "918273645091", "192837465019", drawn) if word in shown] == []
 
 
 def test_a_rollback_to_an_edit_whose_render_was_erased_is_refused(harness, git, api):
