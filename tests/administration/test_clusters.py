@@ -122,7 +122,11 @@ def test_a_paused_cluster_gets_no_write_and_its_plan_can_be_read(harness, api, b
     harness.act("delete", doomed)
     harness.settle()
     assert harness.condition(app, "Paused")["message"] == "The cluster is paused: upgrade"
-    assert set(Resource.objects.values_list("state", flat=True)) == {"Paused"}
+    assert dict(Resource.objects.values_list("name", "state")) == {
+        "a": "Paused",
+        "b": "Terminating",
+        "bundles": "Paused",
+    }
     plan = api("GET", f"{SANDBOX}/plan").json()["items"]
     assert [(entry["name"], entry["changes"][0]["action"]) for entry in plan] == [("a", "change"), ("b", "delete")]
     assert "would be deleted" in browser.get("/admin/clusters/sandbox/resume/").text
