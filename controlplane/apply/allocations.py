@@ -16,6 +16,10 @@ def is_only_complaint(error: ApiError) -> bool:
     return bool(error.causes) and all("already allocated" in words for _, words in error.causes)
 
 
+def are_asked_for(ref: ObjectRef, manifest: Object) -> bool:
+    return ref.type == quirks.SERVICE and any(holder[name] for holder, name in _places(manifest))
+
+
 def without(ref: ObjectRef, manifest: Object) -> Object:
     if ref.type != quirks.SERVICE:
         return manifest

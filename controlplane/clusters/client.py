@@ -32,16 +32,23 @@ class ClusterClient:
         self._on_warning: OnWarning | None = None
 
     def variant(
-        self, *, user: str = "", dry_run: bool = False, read_seconds: float = 0, on_warning: OnWarning | None = None
+        self,
+        *,
+        user: str = "",
+        dry_run: bool = False,
+        read_seconds: float = 0,
+        on_warning: OnWarning | None = None,
+        overlaps: bool = False,
     ) -> "ClusterClient":
         """A client that impersonates a user, whose writes the server checks and discards, or that waits less.
 
-        `on_warning` gets each warning that the server sends on a write, also on one that it refuses.
+        `on_warning` gets each warning that the server sends on a write, also on one that it refuses. One that
+        `overlaps` lets other jobs of `overlap.run` go on during a request. Discovery never does, so it is asked once.
         """
-        if not (user or dry_run or read_seconds or on_warning):
+        if not (user or dry_run or read_seconds or on_warning or overlaps):
             return self
         other = copy.copy(self)
-        other.transport = self.transport.variant(user, read_seconds)
+        other.transport = self.transport.variant(user, read_seconds, overlaps)
         other.discovery = self.discovery.impatient(read_seconds) if read_seconds else self.discovery
         other._on_warning = on_warning or self._on_warning
         if dry_run:

@@ -2,6 +2,7 @@
 
 import copy
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
@@ -13,7 +14,9 @@ import urllib3
 from kubernetes.client import ApiClient, Configuration
 
 from controlplane import counters
+from controlplane.clusters import overlap
 from controlplane.clusters.bearer import bearer_for
+from controlplane.clusters.concurrency import EXTRA_PER_CLUSTER, Limit
 from controlplane.clusters.endpoint import Endpoint
 from controlplane.clusters.errors import ApiError, Unreachable
 from controlplane.clusters.throttling import Throttle
@@ -49,7 +52,7 @@ class Transport:
     def __init__(self, endpoint: Endpoint, label: str = "") -> None:
         configuration = Configuration(host=endpoint.server)
         configuration.keep_alive = True
-        configuration.connection_pool_maxsize = 32
+        configuration.connection_pool_maxsize = 32 + EXTRA_PER_CLUSTER
         configuration.tls_server_name = endpoint.tls_server_name or None
         if urlsplit(endpoint.server).hostname in LOOPBACK_HOSTS:
             configuration.proxy = None
@@ -63,13 +66,16 @@ class Transport:
         self._bearer = bearer_for(endpoint)
         self._label = label
         self._read_seconds: float = 0
+        self._overlaps = False
         self._throttle = Throttle()
+        self.limit = Limit(self._disconnect)
 
-    def variant(self, user: str, read_seconds: float) -> "Transport":
+    def variant(self, user: str, read_seconds: float, overlaps: bool = False) -> "Transport":
         """On the same connections."""
         other = copy.copy(self)
         other._headers = self._headers | ({"Impersonate-User": user} if user else {})
         other._read_seconds = read_seconds or self._read_seconds
+        other._overlaps = overlaps or self._overlaps
         return other
 
     def accepting(self, media_type: str) -> "Transport":
@@ -88,9 +94,15 @@ class Transport:
         on_warning: Callable[[str], None] | None = None,
     ) -> Object:
         seconds = read_seconds or self._read_seconds or (READ_SECONDS if method == "GET" else WRITE_SECONDS)
-        with self._network_errors():
-            response = self._open(method, path, query, body, content_type, seconds)
-            data = response.data
+
+        def exchange() -> tuple[urllib3.BaseHTTPResponse, bytes]:
+            started = time.monotonic()
+            with self._network_errors():
+                response = self._open(method, path, query, body, content_type, seconds)
+                self.limit.answered(time.monotonic() - started)
+                return response, response.data
+
+        response, data = overlap.wait_for(exchange, is_read=method == "GET") if self._overlaps else exchange()
         if on_warning:
             for text in _warnings(response):
                 on_warning(text)
@@ -166,6 +178,7 @@ class Transport:
                 what = "takes us for an anonymous user: it got no credentials that it knows"
             raise Unreachable(f"{self._server} {what}", "Unauthorized")
         if response.status == 429:
+            self.limit.throttled()
             if not refusal.is_status and response.headers.get("Content-Type", "text/plain").startswith("text/plain"):
                 refusal.message = storable(response.data[:200].decode(errors="replace").strip()) or refusal.message
             raise self._throttle.hold(method, path, refusal, response.headers.get("Retry-After", ""))
@@ -185,9 +198,13 @@ class Transport:
             yield
         except (urllib3.exceptions.HTTPError, OSError) as error:
             # Whatever broke this connection has probably broken the pooled ones too.
-            self._pools.clear()
-            self._pool.cache_clear()
+            self._disconnect()
             raise Unreachable(f"cannot reach {self._server}: {_plain_cause(error)}") from None
+
+    def _disconnect(self) -> None:
+        """Requests under way keep their connections."""
+        self._pools.clear()
+        self._pool.cache_clear()
 
 
 def _plain_cause(error: BaseException) -> str:

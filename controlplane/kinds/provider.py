@@ -1,6 +1,6 @@
 """The declaration of a kind: its schema, what it owns and watches, and its ordered steps."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Generic
@@ -86,6 +86,7 @@ class Provider(Generic[SpecT, StatusT]):
     actions: Sequence[Action] = ()
     simulators: Sequence[Simulator] = ()
     example: Object | None = None
+    tier: Callable[[ObjectType], Hashable] | None = None
 
     def __post_init__(self) -> None:
         if problems := list(self._problems()):

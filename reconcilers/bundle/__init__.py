@@ -32,6 +32,7 @@ cluster_provider = Provider[Any, BundleStatus](
     needs=contents.needs,
     declares=contents.declared,
     hooks=contents.hooks,
+    tier=contents.tier,
     actions=HOOK_ACTIONS,
     max_prune=contents.max_prune,
     progress_deadline=contents.progress_deadline,

@@ -29,19 +29,18 @@ DEFINITIONS = {("", "Namespace"), ("apiextensions.k8s.io", "CustomResourceDefini
 _GATEKEEPER_GROUPS = {"admissionregistration.k8s.io", "apiregistration.k8s.io"}
 _TOOLS = re.compile(r"helm\.sh/hook|argocd\.argoproj\.io/|kustomize\.toolkit\.fluxcd\.io/")
 # What a pod is admitted against or starts with goes before the rest.
-_EARLY = (
-    *(
-        "ResourceQuota",
-        "LimitRange",
-        "NetworkPolicy",
-        "PriorityClass",
-        "RuntimeClass",
-        "StorageClass",
-        "IngressClass",
+_EARLY_TIERS = {
+    "policies": (
+        *("ResourceQuota", "LimitRange", "NetworkPolicy"),
+        *("PriorityClass", "RuntimeClass", "StorageClass", "IngressClass"),
     ),
-    *("ServiceAccount", "ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding"),
-    *("ConfigMap", "Secret", "PersistentVolume", "PersistentVolumeClaim", "Service"),
-)
+    "accounts": ("ServiceAccount", "ClusterRole", "Role"),
+    "bindings": ("ClusterRoleBinding", "RoleBinding"),
+    "configuration": ("ConfigMap", "Secret", "PersistentVolume"),
+    "claims and services": ("PersistentVolumeClaim", "Service"),
+}
+_EARLY = {kind: name for name, kinds in _EARLY_TIERS.items() for kind in kinds}
+_PLACES = {kind: place for place, kind in enumerate(_EARLY)}
 
 
 def ref_of(bundle: Parent[Any], manifest: Object) -> ObjectRef:
@@ -81,6 +80,29 @@ def _stage(ref: ObjectRef) -> str:
     return "webhooks" if ref.type.group in _GATEKEEPER_GROUPS else "objects"
 
 
+def tier(object_type: ObjectType) -> str | None:
+    """Nothing is known of what other groups' kinds need, so each of those is a tier of its own."""
+    group, kind = object_type.group_kind
+    if group in _GATEKEEPER_GROUPS:
+        return None
+    if (group, kind) in DEFINITIONS:
+        return kind
+    is_built_in = "." not in group or group.endswith(".k8s.io")
+    return (is_built_in and _EARLY.get(kind)) or (f"{kind}.{group}" if "." in group else "workloads")
+
+
+def _in_order(objects: list[tuple[ObjectRef, Object]]) -> list[tuple[ObjectRef, Object]]:
+    """The early kinds, and then the other tiers, each where it is first named."""
+    places: dict[str | None, int] = {}
+
+    def place(ref: ObjectRef) -> int:
+        if ref.type.kind in _PLACES:
+            return _PLACES[ref.type.kind]
+        return places.setdefault(tier(ref.type), len(_PLACES) + len(places))
+
+    return sorted(objects, key=lambda pair: place(pair[0]))
+
+
 def _selects(rule: IgnoredFields, ref: ObjectRef) -> bool:
     return rule.kind in (None, ref.type.kind) and rule.name in (None, ref.name)
 
@@ -96,7 +118,7 @@ def _staged(bundle: Bundle) -> dict[str, list[Apply]]:
             bundle.note(f"ignoreFields[{index}] ({', '.join(rule.paths)}) matches no object of this bundle.")
     autoscaled = {(ref.namespace, scale_target(manifest)) for ref, manifest in objects}
     stages: dict[str, list[Apply]] = {}
-    for ref, manifest in sorted(objects, key=lambda pair: [*_EARLY, pair[0].type.kind].index(pair[0].type.kind)):
+    for ref, manifest in _in_order(objects):
         scaled = ["spec.replicas"] if (ref.namespace, (ref.type.kind, ref.name)) in autoscaled else []
         placed = manifest | {"metadata": manifest["metadata"] | {"namespace": ref.namespace}}
         ignore, checks = _ignored(bundle.spec, ref) + scaled, bundle.spec.health_check_exprs or ()

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -59,6 +61,26 @@ Entry = Change | Remark | StepRun | StageBegun | Timer | Waiting | OwnCondition
 Record = Callable[[Entry], None]
 # Work that yields entries as it goes, so that they outlive a failure further on.
 Work = Generator[Entry, None, T]
+
+_diverted = ContextVar[Record | None]("diverted", default=None)
+
+
+class Recorder:
+    def __init__(self, record: Record) -> None:
+        self._record = record
+
+    def __call__(self, entry: Entry) -> None:
+        (_diverted.get() or self._record)(entry)
+
+    @contextmanager
+    def into(self, entries: list[Entry]) -> Iterator[None]:
+        """For one of several jobs that overlap, each of which has its own context."""
+        token = _diverted.set(entries.append)
+        try:
+            yield
+        finally:
+            _diverted.reset(token)
+
 
 # What follows the object's name. A plan puts "would be" for `was`.
 _SENTENCES = {

@@ -53,7 +53,9 @@ class Clusters:
         """Fetch it anew for each request, so that no database connection waits on a slow cluster."""
         if cluster not in self._clients:
             own = self.reachable(cluster).client()
-            self._clients[cluster] = own.variant(user=self.user, dry_run=self._writer.is_dry_run, on_warning=self._warn)
+            self._clients[cluster] = own.variant(
+                user=self.user, dry_run=self._writer.is_dry_run, on_warning=self._warn, overlaps=True
+            )
         release_connection()
         return self._clients[cluster]
 

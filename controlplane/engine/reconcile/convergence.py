@@ -1,5 +1,6 @@
 """Brings one child to its desired state, writing only what differs and only what is ours."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -35,8 +36,8 @@ class Convergence:
     scope: str
     criteria: Object
     may_create: bool
-    # The resource's `adopt` annotation, unless it is spent.
-    permission: str | None
+    # The resource's `adopt` annotation, unless it is spent, as it may be by another object while this one is read.
+    permission: Callable[[], str | None]
 
     def run(self) -> Work[Child]:
         ref = self.desired.ref
@@ -82,7 +83,7 @@ class Convergence:
 
     def _read_and_write(self) -> Work[Child]:
         # What was last observed may be stale, so only a fresh read leads to a write.
-        item, live, permission = self._item(), self.destination.read(self.desired.ref), self.permission
+        item, live, permission = self._item(), self.destination.read(self.desired.ref), self.permission()
         if live is None:
             return (yield from self._restore(item))
         if item and not ownership.is_ours(item, live):

@@ -1,17 +1,17 @@
-"""Carries out what a step rendered, one intent after another."""
+"""Carries out what a step rendered, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from controlplane.apply import manifests, notes
+from controlplane.apply import allocations, manifests, notes
 from controlplane.apply.changes import Change, ChangeAction, Note
 from controlplane.clusters.errors import ApiError, ClusterError, UnknownKind, Unreachable
 from controlplane.clusters.references import ObjectRef
 from controlplane.documents.values import Object, canonical, merge_patch
 from controlplane.engine.inventory.criteria import for_hook
 from controlplane.engine.inventory.items import Claim, Key
-from controlplane.engine.reconcile import attempts, placement, removal
+from controlplane.engine.reconcile import attempts, placement, removal, tiers
 from controlplane.engine.reconcile.attempts import Attempt, attempt
 from controlplane.engine.reconcile.change_sets import Timer, Work
 from controlplane.engine.reconcile.claims import judge_by_class
@@ -52,18 +52,37 @@ class Executor:
         session, done = self._session, list[Attempt]()
         if not session.provider.hooks:
             intents = [intent for intent in intents if not self._passes_over(intent)]
-        for start in range(0, len(intents), CLAIMED_AT_ONCE):
-            some = intents[start : start + CLAIMED_AT_ONCE]
-            if len(some) > 1 and session.writer.creates_blindly:
-                new = list(filter(None, map(self._if_new, some)))
-                session.inventory.reserve(session.clusters.reachable(), new, Claim(step.name, session.context.item))
-            done += (self._carry_out(intent, step) for intent in some)
+        refs = [self._named_by(intent) for intent in intents]
+
+        def begin(index: int) -> None:
+            session.writer.begin(step.name, session.context.item, refs[index])
+
+        def work(index: int) -> Attempt:
+            if index % CLAIMED_AT_ONCE == 0:
+                some = slice(index, index + CLAIMED_AT_ONCE)
+                self._reserve(intents[some], refs[some], step)
+            return self._carry_out(intents[index], refs[index], step)
+
+        for batch in tiers.batches(range(len(intents)), lambda index: self._tier_of(intents[index], refs[index])):
+            done += tiers.work_on(session, batch, begin, work)
         return done
 
     def run_hook(self, intent: Apply, hook: Hook, is_generated: bool) -> Attempt:
         """Start it, unless that has been done. Its child is ready once it has succeeded."""
-        self._session.subject.secrets.record(intent.manifest)
-        return self._apply(intent, placement.named_by(intent, self._session.resource), HOOKS, (hook, is_generated))
+        session, ref = self._session, self._named_by(intent)
+        session.writer.begin(HOOKS.name, session.context.item, ref)
+        return self._apply(intent, ref, HOOKS, (hook, is_generated))
+
+    def _named_by(self, intent: Intent) -> ObjectRef:
+        if isinstance(intent, Apply):
+            return placement.named_by(intent, self._session.resource)
+        return intent.ref if isinstance(intent, Delete) else ObjectRef.of(intent.live)
+
+    def _tier_of(self, intent: Intent, ref: ObjectRef) -> Hashable:
+        # A Service may ask for the port that the one before it gives up.
+        if isinstance(intent, Apply) and not allocations.are_asked_for(ref, intent.manifest):
+            return tiers.tier_of(self._session, ref)
+        return None
 
     def _passes_over(self, intent: Intent) -> bool:
         if not (isinstance(intent, Apply) and (mark := idle_hook(intent.manifest))):
@@ -73,37 +92,38 @@ class Executor:
         self._session.record(Note(f"{ref} is not applied: it is no hook of an install or an upgrade ({mark})."))
         return True
 
-    def _if_new(self, intent: Intent) -> ObjectRef | None:
+    def _reserve(self, intents: Sequence[Intent], refs: Sequence[ObjectRef], step: AnyStep) -> None:
+        session = self._session
+        if len(intents) > 1 and session.writer.creates_blindly:
+            new = list(filter(None, map(self._if_new, intents, refs)))
+            session.inventory.reserve(session.clusters.reachable(), new, Claim(step.name, session.context.item))
+
+    def _if_new(self, intent: Intent, ref: ObjectRef) -> ObjectRef | None:
         """For an object that is about to be created. Whatever is wrong with it comes up in its turn."""
         session = self._session
         if not (isinstance(intent, Apply) and intent.create and not intent.cluster):
             return None
         with suppress(UnknownKind, ApiError, Stall):
-            ref = placement.named_by(intent, session.resource)
             if not session.inventory.get(ref):
                 destination, ref = self._place(ref)
                 is_known = session.inventory.get(ref) or destination.is_stored or destination.recall_stranger(ref)
                 return None if is_known or manifests.controller_of(intent, ref, session.provider) else ref
         return None
 
-    def _carry_out(self, intent: Intent, step: AnyStep) -> Attempt:
-        session = self._session
+    def _carry_out(self, intent: Intent, ref: ObjectRef, step: AnyStep) -> Attempt:
         match intent:
             case Apply():
-                session.subject.secrets.record(intent.manifest)
-                return self._apply(intent, placement.named_by(intent, session.resource), step)
+                return self._apply(intent, ref, step)
             case Delete():
-                session.writer.begin(step.name, session.context.item, intent.ref)
-                done = attempt(session, intent.ref, self._delete(intent))
+                done = attempt(self._session, ref, self._delete(intent))
                 return replace(done, child=replace(done.child, intent="delete"))
             case Edit():
-                session.writer.begin(step.name, session.context.item, ref := ObjectRef.of(intent.live))
-                done = attempt(session, ref, self._edit(intent, ref, step))
+                done = attempt(self._session, ref, self._edit(intent, ref, step))
                 return replace(done, child=replace(done.child, intent="edit"))
 
     def _apply(self, intent: Apply, ref: ObjectRef, step: AnyStep, as_hook: _AsHook | None = None) -> Attempt:
         session = self._session
-        session.writer.begin(step.name, session.context.item, ref)
+        session.subject.secrets.record(intent.manifest)
         try:
             destination, ref = self._place(ref)
             if ref.key in self.handled and not as_hook:
@@ -152,9 +172,11 @@ class Executor:
             criteria = destination.criteria_for(ref, intent.health_checks)
             what = session, destination, desired, step, session.context.item
             if as_hook:
-                work = HookConvergence(*what, criteria | for_hook(*as_hook), True, self._permission, as_hook[0]).run()
+                work = HookConvergence(
+                    *what, criteria | for_hook(*as_hook), True, lambda: self._permission, as_hook[0]
+                ).run()
             else:
-                work = Convergence(*what, criteria, intent.create, self._permission).run()
+                work = Convergence(*what, criteria, intent.create, lambda: self._permission).run()
             child = yield from self._minding_takeovers(work)
         except (UnknownKind, ApiError) as error:
             if isinstance(error, ApiError):

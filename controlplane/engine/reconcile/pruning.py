@@ -11,7 +11,7 @@ from controlplane.documents.wording import listing
 from controlplane.engine.inventory import ownership, transfers
 from controlplane.engine.inventory.items import Key
 from controlplane.engine.models import InventoryItem
-from controlplane.engine.reconcile import cascades, prune_limit, removal
+from controlplane.engine.reconcile import cascades, prune_limit, removal, tiers
 from controlplane.engine.reconcile.attempts import Attempt, attempt, children_of, report_drift
 from controlplane.engine.reconcile.hand_overs import hand_over
 from controlplane.engine.reconcile.results import Headway, Outcome, Result
@@ -122,19 +122,24 @@ class Pruner:
         return (owns is None or owns.pruned) and not item.is_hook and item.key not in self._idle_hooks
 
     def _remove(self, items: Sequence[InventoryItem], why: str) -> Result | None:
-        """The newest first."""
+        """The newest first. One that stays holds back the rest of its scope, but for its own batch."""
         session, done, held_scopes = self._session, list[Attempt](), set[str]()
         turns = {item.key: _turn(item, session.subject.prune_policy.wave_of(item)) for item in items}
+
+        def begin(item: InventoryItem) -> None:
+            session.writer.begin("prune", item.scope, item.ref)
+
+        def work(item: InventoryItem) -> Attempt:
+            one = attempt(session, item.ref, removal.remove(session, item, why))
+            if session.writer.waits and not (item.is_stored or one.is_withheld) and (one.error or not one.child.ready):
+                held_scopes.add(item.scope)
+            return one
+
         for turn in sorted(set(turns.values())):
-            for item in [item for item in reversed(items) if turns[item.key] == turn and item.scope not in held_scopes]:
-                session.writer.begin("prune", item.scope, item.ref)
-                done.append(one := attempt(session, item.ref, removal.remove(session, item, why)))
-                if (
-                    session.writer.waits
-                    and not (item.is_stored or one.is_withheld)
-                    and (one.error or not one.child.ready)
-                ):
-                    held_scopes.add(item.scope)
+            due = [item for item in reversed(items) if turns[item.key] == turn]
+            for batch in tiers.batches(due, lambda item: tiers.tier_of(session, item.ref)):
+                if free := [item for item in batch if item.scope not in held_scopes]:
+                    done += tiers.work_on(session, free, begin, work)
         return still_there(children_of([one for one in done if not one.is_withheld]))
 
 

@@ -5,7 +5,7 @@ from typing import Final
 
 from controlplane.documents.values import Object
 from controlplane.engine.models import InventoryItem
-from controlplane.engine.reconcile.change_sets import Record
+from controlplane.engine.reconcile.change_sets import Record, Recorder
 from controlplane.engine.reconcile.clusters import Clusters
 from controlplane.engine.reconcile.destinations import ClusterDestination, Destination
 from controlplane.engine.reconcile.diagnosis import Diagnostician
@@ -23,11 +23,11 @@ class Session:
         self.provider: Final = subject.provider
         self.writer: Final = subject.writer
         self.inventory: Final = subject.inventory
-        self.record: Final = record
-        self.clusters: Final = Clusters(subject, user, record)
+        self.record: Final = Recorder(record)
+        self.clusters: Final = Clusters(subject, user, self.record)
         self.diagnostician: Final = Diagnostician(subject, self.clusters)
         self.annotations: Final = TrackedAnnotations(subject.parent.annotations)
-        self.context: Final = context_for(subject, self.clusters, self.annotations, record)
+        self.context: Final = context_for(subject, self.clusters, self.annotations, self.record)
         self.in_cluster: Final[Destination] = ClusterDestination(subject, self.clusters)
         self.listed: Final = Listed(subject)
         self.in_store: Final = StoreDestination(subject, self.clusters, self.listed)
