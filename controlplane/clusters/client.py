@@ -130,16 +130,21 @@ class ClusterClient:
         path = self._path(ref) + (f"/{subresource}" if subresource else "")
         return self._write(ref, "PATCH", path, self._write_options, patch, "application/merge-patch+json")
 
-    def delete(self, ref: ObjectRef, uid: str) -> None:
-        """Ask for the object with this uid to go. Finalizers may keep it for longer."""
+    def delete(self, ref: ObjectRef, uid: str) -> bool:
+        """Ask for the object with this uid to go. True if the server says that it has; finalizers may keep it."""
         options: Object = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
         if "dryRun" in self._write_options:
             options["dryRun"] = ["All"]
         try:
-            self._write(ref, "DELETE", self._path(ref), {"dryRun": "All"} if "dryRun" in options else {}, options)
+            answer = self._write(
+                ref, "DELETE", self._path(ref), {"dryRun": "All"} if "dryRun" in options else {}, options
+            )
         except ApiError as error:
             if error.reason not in ("NotFound", "Conflict"):
                 raise
+            return False
+        # One that stays for now is answered with the object itself.
+        return (answer.get("kind"), answer.get("status"), dig(answer, "details", "uid")) == ("Status", "Success", uid)
 
     def log(self, pod: ObjectRef, container: str, lines: int, most_bytes: int, is_previous: bool) -> str:
         """The last lines of a container's current run, or of the one before."""

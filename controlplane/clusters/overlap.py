@@ -6,9 +6,10 @@ requests, never in that of the answers. So they need no locks, and the cluster's
 
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from typing import Generic, TypeVar
 
 from greenlet import getcurrent, greenlet
@@ -20,6 +21,8 @@ A = TypeVar("A")
 
 # A read that has lain so long behind a slow request is made again, since a write may rest on it.
 FRESH_SECONDS = 1.0
+
+_is_alone = ContextVar("alone", default=False)
 
 
 def run(jobs: Sequence[Callable[[], T]], limit: Limit, before_waiting: Callable[[int], None]) -> list[T]:
@@ -39,7 +42,17 @@ def run(jobs: Sequence[Callable[[], T]], limit: Limit, before_waiting: Callable[
 def wait_for(exchange: Callable[[], A], is_read: bool) -> A:
     """Within a job, the other jobs run meanwhile. So its caller must hold no lock and no transaction of its own."""
     strand = getcurrent()
-    return strand.wait_for(exchange, is_read) if isinstance(strand, _Strand) else exchange()
+    return strand.wait_for(exchange, is_read) if isinstance(strand, _Strand) and not _is_alone.get() else exchange()
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """No other job runs meanwhile, for they would ask the same."""
+    token = _is_alone.set(True)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
 
 
 class _Strand(greenlet):

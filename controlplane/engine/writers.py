@@ -117,6 +117,9 @@ class DryRunWriter(Writer):
     is_dry_run = True
     waits = False
 
+    def __init__(self, creates_blindly: bool = False) -> None:
+        self.creates_blindly = creates_blindly
+
     def explain(self, work: Callable[[], Iterable[T]]) -> Sequence[T]:
         return list(work())
 

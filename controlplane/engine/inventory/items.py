@@ -51,6 +51,12 @@ _RESERVE = f"""
     ) AS numbered ORDER BY "group", kind, name, namespace
     ON CONFLICT DO NOTHING RETURNING id, "group", kind, namespace, name
 """
+_TAKEN = """
+    SELECT item.* FROM jsonb_array_elements(%(names)s::jsonb) AS asked, LATERAL (
+        SELECT "group", kind, namespace, name FROM engine_inventoryitem
+        WHERE cluster_id = %(cluster)s AND "group" = asked ->> 0 AND kind = asked ->> 1 AND namespace = asked ->> 2
+          AND name = asked ->> 3 AND owner_id <> %(owner)s LIMIT 1) AS item
+"""
 _FORGET_UID = "UPDATE engine_inventoryitem SET uid = '', standing = 'stale' FROM permit WHERE id = %(id)s RETURNING id"
 _STORED = """
     SELECT item.id, item.owner_id, item.observations, item.observed, item.last_failure, owner.group, owner.kind
@@ -139,9 +145,10 @@ class Inventory:
         items = [InventoryItem(**_place(cluster, ref), api_version=ref.type.api_version, **fields) for ref in refs]
         stored = self._writer.for_real(lambda lease: self._insert(lease, items), otherwise=None)
         if stored is None:
-            for ref in refs:
-                self.refuse_if_rivals(cluster, ref)
-        self._reserved |= {item.key: item for item in (items if stored is None else stored)}
+            asked = {"cluster": cluster.pk, "owner": self._owner.pk, "names": db.as_json([ref.key[1:] for ref in refs])}
+            taken = set(db.query(_TAKEN, asked))
+            stored = [item for item in items if item.key[1:] not in taken]
+        self._reserved |= {item.key: item for item in stored}
         self._fenced_at = time.monotonic()
 
     def _insert(self, lease: Lease, items: Sequence[InventoryItem]) -> list[InventoryItem]:

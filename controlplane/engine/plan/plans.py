@@ -32,6 +32,7 @@ from controlplane.engine.sources.starting import FetcherFor
 from controlplane.engine.writers import DryRunWriter
 from controlplane.kinds.context import Parent
 from controlplane.kinds.signals import Stall
+from controlplane.store.annotations import ADOPT
 from controlplane.store.errors import BadRequest, Forbidden, NotFound
 from controlplane.store.models import Resource
 from controlplane.store.origins import Origin
@@ -125,7 +126,9 @@ def _orphans_entry(cluster: Cluster, planned: Sequence[Object]) -> Object:
 def _prepare(saved: Saved) -> _Rehearsal:
     # Nothing of the input is in a resource that stays as it is stored, so its pass can confirm no guess.
     with withholding.secrets(withheld=withholding.is_on() and saved.result != "unchanged"):
-        return _opened(saved, WithholdingWriter(saved.resource) if withholding.is_on() else DryRunWriter())
+        if withholding.is_on():
+            return _opened(saved, WithholdingWriter(saved.resource))
+        return _opened(saved, DryRunWriter(creates_blindly=ADOPT not in saved.resource.annotations))
 
 
 def _opened(saved: Saved, writer: DryRunWriter) -> _Rehearsal:

@@ -14,6 +14,7 @@ from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.db import release_connection
 from controlplane.documents.values import Object
 from controlplane.engine.reconcile.change_sets import Record
+from controlplane.engine.reconcile.listings import Listings
 from controlplane.engine.reconcile.subjects import Subject
 from controlplane.kinds.signals import Stall
 from controlplane.store.installation import identity
@@ -31,6 +32,7 @@ class Clusters:
         self._record = record
         self._entries = {"": subject.resource.cluster}
         self._clients: dict[str, ClusterClient] = {}
+        self._listings = Listings(subject) if self._writer.is_dry_run else None
         self._routes: dict[tuple[str, ObjectType], bool | ClusterError] = {}
 
     def registered(self, name: str) -> Cluster:
@@ -96,7 +98,8 @@ class Clusters:
 
     def read(self, ref: ObjectRef) -> Object | None:
         try:
-            live = self.client(ref.cluster).get(ref)
+            client = self.client(ref.cluster)
+            live = (self._listings and self._listings.take(client, ref)) or client.get(ref)
         except ApiError as error:
             if not (error.code == 403 and self.state_of_namespace(ref) != "present"):
                 raise

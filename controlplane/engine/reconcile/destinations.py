@@ -61,7 +61,8 @@ class Destination(Protocol):
 
     def check_replacement(self, desired: Desired) -> None: ...
 
-    def delete(self, item: InventoryItem) -> None: ...
+    def delete(self, item: InventoryItem) -> bool:
+        """Whether it is known to have gone."""
 
     def let_go(self, item: InventoryItem, live: Object) -> None:
         """Take our labels off, and leave a mark by which this resource can take it back."""
@@ -120,8 +121,8 @@ class ClusterDestination(Applier):
     def drift_in(self, item: InventoryItem, live: Object) -> Object | None:
         return self.drift_from(item.applied, live, manifests.sensitive_paths(self._subject.provider, item.type))
 
-    def delete(self, item: InventoryItem) -> None:
-        self._clusters.fenced(item.remote, is_removal=True).delete(item.ref, item.uid)
+    def delete(self, item: InventoryItem) -> bool:
+        return self._clusters.fenced(item.remote, is_removal=True).delete(item.ref, item.uid)
 
     def let_go(self, item: InventoryItem, live: Object) -> None:
         uid = live["metadata"]["uid"]

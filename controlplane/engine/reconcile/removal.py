@@ -28,9 +28,10 @@ def remove(session: Session, item: InventoryItem, why: str) -> Work[Child]:
         return gone
     if live and not live["metadata"].get("deletionTimestamp"):
         session.observe(item, live)
-        if reason := (yield from _keep_or_delete(session, item, live, why)):
+        reason, has_gone = yield from _keep_or_delete(session, item, live, why)
+        if reason:
             return Child(ref, "Foreign", reason)
-        live = destination.read(ref) if session.writer.waits else None
+        live = destination.read(ref) if session.writer.waits and not has_gone else None
     if live and ownership.is_ours(item, live):
         session.observe(item, live)
         return Child(ref, "Terminating", item.as_child().message or "being deleted")
@@ -38,25 +39,25 @@ def remove(session: Session, item: InventoryItem, why: str) -> Work[Child]:
     return gone
 
 
-def _keep_or_delete(session: Session, item: InventoryItem, live: Object, why: str) -> Work[str | None]:
-    """Returns the reason if it is kept."""
+def _keep_or_delete(session: Session, item: InventoryItem, live: Object, why: str) -> Work[tuple[str | None, bool]]:
+    """Returns the reason if it is kept, and whether it is known to have gone."""
     ref, policy = item.ref, session.subject.prune_policy
     if reason := session.reason_to_release(item.scope, live) or policy.reason_to_keep(item, live):
         yield from keep(session, item, live, reason)
-        return reason
+        return reason, False
     contents = cascades.contents_of(session, ref, live)
     if reason := cascades.reason_to_keep(session, ref, contents, is_replaced=False):
         yield from (replace(change, is_overruled=True) for change in keep(session, item, live, reason))
-        return reason
+        return reason, False
     if (mark := policy.reason_to_confirm(item, live)) and not policy.is_confirmed():
         waiting = f"{ref} is deleted only after the action confirm, because {mark}"
         if session.writer.waits:
             raise Stall(waiting, PRUNE_NEEDS_CONFIRMATION)
         yield Note(waiting)
-    session.destination_of(item).delete(item)
+    has_gone = session.destination_of(item).delete(item)
     yield from cascades.casualties(session, ref, contents, item.step)
     yield Change(ref, ChangeAction.DELETED, why, item.step)
-    return None
+    return None, has_gone
 
 
 def keep(session: Session, item: InventoryItem, live: Object, reason: str) -> Iterator[Change]:

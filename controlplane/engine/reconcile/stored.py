@@ -163,9 +163,10 @@ class StoreDestination:
     def check_replacement(self, desired: Desired) -> None:
         """The write path has found nothing else wrong with it."""
 
-    def delete(self, item: InventoryItem) -> None:
+    def delete(self, item: InventoryItem) -> bool:
         with self._saving(is_removal=True) as batch, suppress(NotFound, Conflict):
             batch.delete(self._target(item.ref), Preconditions(uid=item.uid))
+        return False
 
     def let_go(self, item: InventoryItem, live: Object) -> None:
         with self._saving(is_removal=True) as batch, suppress(NotFound, Conflict):
