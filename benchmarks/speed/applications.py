@@ -17,6 +17,7 @@ from benchmarks.speed.workload import APPLY, PER_NAMESPACE, children, path_of, p
 APPLICATIONS = 200
 # Our default for a source. Here it is also that of our resyncs, and of Flux's GitRepository and Kustomizations.
 IDLE_SECONDS = 60
+SETTLING_SECONDS = 5
 WARM_UP = 30
 Form = Callable[[int, int], Files]
 
@@ -141,8 +142,8 @@ def idle(scale: float, programs: Programs | None) -> Figures:
                 contenders[lab] = _ours(gitops.FromGit(lab, server), name, repository, numbers, f"{seconds}s")
             turns.sync(contenders[lab])
             turns.deployments.stop.set()
-        for lab, contender in contenders.items():
-            lab.calm_down(*contender.processes)
+            # Not until it is calm, which one that needs most of its interval may never be.
+            time.sleep(SETTLING_SECONDS)
 
         def counts() -> list[tuple[float, float]]:
             return [(_requests_so_far(lab), lab.cpu_seconds(*one.processes)) for lab, one in contenders.items()]

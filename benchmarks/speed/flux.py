@@ -2,6 +2,7 @@
 
 import argparse
 import signal
+import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ REPOSITORY = ObjectType("source.toolkit.fluxcd.io/v1", "GitRepository")
 KUSTOMIZATION = ObjectType("kustomize.toolkit.fluxcd.io/v1", "Kustomization")
 # In place of 4 reconciles, and 4 requests in each.
 RAISED = ("--concurrent=20", "--concurrent-ssa=20")
+# Each reconcile unpacks the whole repository, so the raised one also gets its temporary files in memory.
+IN_MEMORY = "/dev/shm"
 _COLLECTIONS = {REPOSITORY: "gitrepositories", KUSTOMIZATION: "kustomizations"}
 
 
@@ -76,6 +79,7 @@ class Flux:
         lab.create_namespace(self._namespace)
         on_four_threads(self._define, self._programs.definitions())
         self._kustomizations = Observer(lab.cluster, KUSTOMIZATION)
+        self._temporary = tempfile.TemporaryDirectory(dir=IN_MEMORY if self._is_raised else lab.stack.home.path)
         storage = self._address("storage")
         folder = lab.stack.home.folder(self._namespace)
         serving = [f"--storage-addr={storage}", f"--storage-adv-addr={storage}", f"--storage-path={folder}"]
@@ -92,6 +96,7 @@ class Flux:
         self._kustomizations.stop.set()
         for name in self.processes:
             self._lab.stack.supervisor.stop_one(name)
+        self._temporary.cleanup()
 
     def follow(self, url: str, interval: str = "24h") -> None:
         """The branch main of its one repository. Returns once that is fetched."""
@@ -133,7 +138,7 @@ class Flux:
             "KUBECONFIG": str(home.write("secrets/flux.kubeconfig", to_yaml(kubeconfig))),
             "RUNTIME_NAMESPACE": self._namespace,
             "HOME": str(home.folder("flux")),
-            "TMPDIR": str(home.folder("flux")),
+            "TMPDIR": self._temporary.name,
         }
         addresses = [f"--{purpose}-addr={self._address(f'{name}-{purpose}')}" for purpose in ("metrics", "health")]
         # With no address for events, they go to the cluster alone.
