@@ -98,6 +98,7 @@ class Look(BaseLook):
         super().__init__(resource)
         self.source = Source.from_document(resource.spec["source"])
         self._fetcher = fetcher
+        self._snapshots: dict[str, Snapshot] = {}
         self._namespace: str = resource.namespace or resource.spec.get("namespace") or "default"
         self._references = References(self._client_if_up, self._namespace)
 
@@ -115,7 +116,7 @@ class Look(BaseLook):
         git = self.source.git
         if self.source.chart or git is None:
             return True
-        return self._fetcher.snapshot(git.url, self.found.commit).is_file(f"{git.folder}/Chart.yaml")
+        return self._snapshot_at().is_file(f"{git.folder}/Chart.yaml")
 
     @cached_property
     def found(self) -> Found:
@@ -170,7 +171,7 @@ class Look(BaseLook):
             name=self.resource.name,
             namespace=self._namespace,
             fetcher=self._fetcher,
-            snapshot=self._fetcher.snapshot(git.url, found.commit) if git else None,
+            snapshot=self._snapshot_at() if git else None,
             chart=found.chart,
             cluster=self._client_if_up() if is_chart and not is_clusterless else None,
             is_upgrade=is_installed or is_clusterless or self._is_taking_over(),
@@ -186,10 +187,17 @@ class Look(BaseLook):
     def _rendered(self, request: Request) -> Rendered:
         return render(request)
 
+    def _snapshot_at(self, commit: str = "") -> Snapshot:
+        """By default, of the one that was found. The fetcher would check its access again each time."""
+        assert self.source.git
+        if (commit := commit or self.found.commit) not in self._snapshots:
+            self._snapshots[commit] = self._fetcher.snapshot(self.source.git.url, commit)
+        return self._snapshots[commit]
+
     def _inputs(self, reads: list[str], commit: str = "") -> Inputs:
         """Not how the content was named: another ref or range that leads to the same renders nothing anew."""
         git, settings = self.source.git, self.resource.spec["source"] | {"git": None, "chart": None, "interval": None}
-        files = git and [git.path, self._fetcher.snapshot(git.url, commit or self.found.commit).fingerprint(reads)]
+        files = git and [git.path, self._snapshot_at(commit).fingerprint(reads)]
         return Inputs(reads=reads, digest=identity().digest([settings, self._namespace, files, self.found.beside_git]))
 
     def _inputs_at(self, commit: str, reads: list[str]) -> Inputs | None:
@@ -203,7 +211,7 @@ class Look(BaseLook):
 
     def _origin_with(self, inputs: Inputs) -> Origin:
         git, commit, chart = self.source.git, self.found.commit, self.found.chart
-        shown = self._shown_commit(self._fetcher.snapshot(git.url, commit)) if git else SourceStatus()
+        shown = self._shown_commit(self._snapshot_at()) if git else SourceStatus()
         if chart:
             shown.revision, shown.digest = chart.version, chart.digest or None
         fields = {"rendered": self.origin.wanted, "inputs": inputs, "commit": commit, "shown": shown}
