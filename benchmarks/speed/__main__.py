@@ -11,6 +11,7 @@ import psutil
 from benchmarks.speed import measures
 from benchmarks.speed.applications import applications, forms, idle
 from benchmarks.speed.dashboard import dashboard
+from benchmarks.speed.far import far
 from benchmarks.speed.fleets import fleets
 from benchmarks.speed.flux import Programs
 from benchmarks.speed.growth import growth
@@ -26,6 +27,7 @@ LONG: Parts = {
 SCALED = {"growth": growth, "sources": sources, "forms": forms, "fleets": fleets, "dashboard": dashboard}
 # They take the scale too, and leave Flux out without its programs.
 BESIDE_FLUX: dict[str, Callable[[float, Programs | None], measures.Figures]] = {
+    "far": far,
     "applications": applications,
     "idle": idle,
 }

@@ -51,7 +51,11 @@ def delayed(server: str, round_trip: float) -> str:
 
     def relay(client: socket.socket) -> None:
         with suppress(OSError):
+            # TCP's handshake, which loopback has already answered.
+            time.sleep(round_trip)
             upstream = socket.create_connection(("127.0.0.1", urlsplit(server).port or 0))
+            for end in (client, upstream):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             _in_background(forward, upstream, client)
             forward(client, upstream)
 
