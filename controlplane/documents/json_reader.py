@@ -5,12 +5,12 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, count, islice
 from typing import Any, NoReturn
 
 from controlplane.documents import limits, scalars
 from controlplane.documents.errors import UnreadableError
-from controlplane.documents.values import UNSTORABLE, Object
+from controlplane.documents.values import Object, is_storable
 
 _TEXT_OR_COMMA = re.compile(r'"(?:[^"\\]++|\\.)*+"?|,')
 _TEXT_OR_CONSTANT = re.compile(r'"(?:[^"\\]++|\\.)*+"|(NaN|Infinity)')
@@ -47,7 +47,7 @@ class JsonReader:
                 value, position = decoder.raw_decode(self._text, counted)
             except RecursionError:
                 raise UnreadableError(limits.TOO_DEEP, line=line) from None
-            self._check(value, 0)
+            self._check(value)
             yield line, value
 
     def _refuse_floods(self) -> None:
@@ -80,14 +80,18 @@ class JsonReader:
             raise UnreadableError(f"the key {key[:100]!r} appears twice in one object")
         return mapping
 
-    def _check(self, value: Any, depth: int) -> None:
-        if isinstance(value, dict | list):
-            if depth >= limits.MAX_DEPTH:
+    def _check(self, value: Any) -> None:
+        """Level by level, since a call for each value would take three times as long as the parsing."""
+        level = [value]
+        for depth in count():
+            if not level:
+                return
+            types = list(map(type, level))
+            self._count(len(level) - types.count(dict) - types.count(int))
+            objects = [one for one in level if type(one) is dict]
+            lists = [one for one in level if type(one) is list]
+            if (objects or lists) and depth >= limits.MAX_DEPTH:
                 raise UnreadableError(limits.TOO_DEEP)
-            for item in value.values() if isinstance(value, dict) else value:
-                self._check(item, depth + 1)
-        text = "".join(value) if isinstance(value, dict) else value
-        if isinstance(text, str) and UNSTORABLE.search(text):
-            raise UnreadableError("text holds a NUL character or half a surrogate pair")
-        if type(value) not in (dict, int):
-            self._count(1)
+            if not is_storable("".join(chain((one for one in level if type(one) is str), *objects))):
+                raise UnreadableError("text holds a NUL character or half a surrogate pair")
+            level = [*chain.from_iterable(one.values() for one in objects), *chain.from_iterable(lists)]

@@ -20,6 +20,15 @@ def canonical(value: Any) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
 
 
+def is_same(one: Any, other: Any) -> bool:
+    """Of JSON values. Those that differ are mostly told apart without serialising them."""
+    return one is other or (one == other and canonical(one) == canonical(other))
+
+
+def is_storable(text: str) -> bool:
+    return "\0" not in text if text.isascii() else not UNSTORABLE.search(text)
+
+
 def clone(value: T) -> T:
     copy: T = orjson.loads(orjson.dumps(value))
     return copy
@@ -74,7 +83,7 @@ def merge_patch(target: Any, patch: Any) -> Any:
 
 def differences(old: Any, new: Any, path: tuple[str | int, ...] = ()) -> Iterator[Object]:
     """Each field that differs, with its value before and after."""
-    if canonical(old) == canonical(new):
+    if is_same(old, new):
         return
     if isinstance(old, dict | None) and isinstance(new, dict | None) and (old or new):
         old, new = old or {}, new or {}
@@ -105,7 +114,7 @@ def _by_identity(old: Any, new: Any) -> tuple[Object, Object] | None:
     if not (isinstance(old, list) and isinstance(new, list)):
         return None
     before, after = ({name: item for item in side if (name := identity_of(item))} for side in (old, new))
-    is_reordering = canonical(before) == canonical(after)
+    is_reordering = is_same(before, after)
     return (before, after) if (len(before), len(after)) == (len(old), len(new)) and not is_reordering else None
 
 

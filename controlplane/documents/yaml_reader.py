@@ -14,7 +14,7 @@ import yaml
 
 from controlplane.documents import limits, scalars, slips
 from controlplane.documents.errors import UnreadableError
-from controlplane.documents.values import UNSTORABLE, Object
+from controlplane.documents.values import Object, is_storable
 
 _TAG = "tag:yaml.org,2002:"
 _TYPES_BY_TAG: dict[str, tuple[type, ...]] = {
@@ -144,7 +144,7 @@ class YamlReader:
                 value = base64.b64decode(event.value).decode()
             except ValueError:
                 self._refuse(event, "a !!binary value must be base64 of UTF-8 text")
-        if isinstance(value, str) and UNSTORABLE.search(value):
+        if isinstance(value, str) and not is_storable(value):
             self._refuse(event, "text holds a NUL character")
         if isinstance(value, float) and not math.isfinite(value):
             self._refuse(event, "JSON has no infinity or NaN; quote the value if it is text")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import structlog
@@ -17,7 +18,7 @@ from controlplane.clusters.references import ObjectRef
 from controlplane.documents.errors import UnreadableError
 from controlplane.documents.reading import read_object
 from controlplane.documents.redaction import Redactor
-from controlplane.documents.values import Object, canonical, clone, dig, field_path, merge_patch
+from controlplane.documents.values import Object, canonical, clone, dig, field_path, is_same, merge_patch
 from controlplane.kinds.context import Parent
 from controlplane.kinds.declarations import Needs
 from controlplane.kinds.embedded import LAST_APPLIED
@@ -85,8 +86,9 @@ class Content:
     def pinning(self) -> list[Any] | None:
         return self.origin.pinning if self.origin else None
 
-    def as_bytes(self) -> bytes:
-        return canonical([self.labels, self.annotations, self.finalizers, self.spec, self.pinning])
+    def is_same_as(self, other: "Content") -> bool:
+        parts = attrgetter("labels", "annotations", "finalizers", "spec", "pinning")
+        return is_same(parts(self), parts(other))
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,7 @@ def _admit(target: Target, document: Object, stored: Resource | None, provenance
     metadata = envelope.metadata if envelope else Metadata()
     if not dig(document, "metadata", "name") and not overlaps("metadata.name", causes):
         causes.append(FieldError("metadata.name", "is required", "FieldValueRequired"))
-    causes += check_annotations(metadata.annotations)
+    causes += check_annotations(metadata.annotations, stored.annotations if stored else {})
 
     sent_spec = {} if document.get("spec") is None else clone(document["spec"])
     if stored:
@@ -188,9 +190,11 @@ def _admit(target: Target, document: Object, stored: Resource | None, provenance
         sealed["spec"] = stored.spec
     origin = origins.after_edit(provider.parent, sealed["spec"], provenance.origin)
     if sources is not None:
-        is_same = is_revived or (stored and canonical(sealed["spec"]) == canonical(stored.spec))
+        is_unchanged = is_revived or (stored and canonical(sealed["spec"]) == canonical(stored.spec))
         follows = pins.distinct(Followed.of(source) for _, source in sources)
-        origin = provenance.origin if is_same and provenance.origin else pins.after_edit(follows, provenance.origin)
+        origin = (
+            provenance.origin if is_unchanged and provenance.origin else pins.after_edit(follows, provenance.origin)
+        )
     return Content(draft.labels, draft.annotations, finalizers, sealed["spec"], needs, origin, reach)
 
 
@@ -237,11 +241,11 @@ def _needs(provider: AnyProvider, draft: Parent[Any], causes: list[FieldError]) 
     return needs
 
 
-def check_annotations(annotations: dict[str, str]) -> Iterator[FieldError]:
+def check_annotations(annotations: dict[str, str], stored: dict[str, str]) -> Iterator[FieldError]:
     yield from steering.check(annotations)
     sizes = {key: len(key) + len(value.encode()) for key, value in annotations.items()}
     # kubectl's copy of the document is as long as the document, and has the limits of one.
-    if sizes.pop(LAST_APPLIED, 0) > MAX_ANNOTATION_BYTES:
+    if sizes.pop(LAST_APPLIED, 0) > MAX_ANNOTATION_BYTES and annotations[LAST_APPLIED] != stored.get(LAST_APPLIED):
         try:
             read_object(annotations[LAST_APPLIED])
         except UnreadableError:

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from controlplane import db
 from controlplane.accounts.models import Role
-from controlplane.documents.values import Object, canonical, timestamp
+from controlplane.documents.values import Object, is_same, timestamp
 from controlplane.kinds.declarations import Needs
 from controlplane.kinds.predicates import Facts
 from controlplane.queue import marking, subscriptions
@@ -116,10 +116,10 @@ class Batch:
         self, resource: Resource, content: Content, message: str, operation: Operation = Operation.UPDATE
     ) -> Saved:
         content = contents.without_expired_pause(Target.of(resource), resource, content)
-        if content.as_bytes() == (stored := contents.stored(resource)).as_bytes():
+        if content.is_same_as(stored := contents.stored(resource)):
             return Saved(resource, "unchanged")
         before, former = _facts(resource), representation.content(resource)
-        has_new_spec = canonical(content.spec) != canonical(resource.spec) or content.pinning != stored.pinning
+        has_new_spec = not is_same(content.spec, resource.spec) or content.pinning != stored.pinning
         if operation != Operation.RENDER and (has_new_spec or content.labels != resource.labels):
             delegation.refuse_hand_edit(self.author, resource)
         if has_new_spec:

@@ -11,7 +11,7 @@ from controlplane.store.admission import Content, Provenance, admit
 from controlplane.store.errors import Invalid
 from controlplane.store.models import Resource
 from controlplane.store.origins import Origin
-from controlplane.store.preconditions import Preconditions
+from controlplane.store.preconditions import UNCONDITIONAL, Preconditions
 from controlplane.store.targets import Target
 
 
@@ -44,7 +44,7 @@ def refuse_if_stale(resource: Resource, sent: Object, content: Content, is_apply
     stated, unchanged = Preconditions.stated_in(sent.get("metadata")), stored(resource)
     before, after = (replace(one, annotations=one.annotations | {LAST_APPLIED: ""}) for one in (unchanged, content))
     is_from_elsewhere = is_apply and stated.uid and not revisions.has_named(resource, stated.uid)
-    if before.as_bytes() != after.as_bytes() and not is_from_elsewhere:
+    if stated != UNCONDITIONAL and not is_from_elsewhere and not before.is_same_as(after):
         stated.check(resource)
 
 

@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import getitem
 from typing import Any, cast
 
@@ -124,9 +124,10 @@ class Vault:
     def _find_quotes(self, document: Object, rendered_with: Collection[str]) -> None:
         given = [*rendered_with, dig(document, "spec", "source", "helm", "secretValues")]
         detector, secrets = quoting.Detector(given, self._redactor), self._learn_from(document)
+        # Large renders repeat themselves, as the descriptions in CRDs do.
+        is_quote = lru_cache(maxsize=None, typed=True)(detector.finds_in)
         for path, holder in quoting.values_in(document):
-            value = holder[path[-1]]
-            if not any(path[:end] in secrets for end in range(4, len(path) + 1)) and detector.finds_in(value):
+            if is_quote(holder[path[-1]]) and not any(path[:end] in secrets for end in range(4, len(path) + 1)):
                 is_annotation = _is_annotation(path) and isinstance(holder, dict)
                 (self._opened if is_annotation else self._quotes).add(path)
 

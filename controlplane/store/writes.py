@@ -131,7 +131,7 @@ class Changes(Batch):
         resource = self.lock(target)
         reason = sealing.secrets_of(resource).hide(reason) or f"Paused by {self.author.name}"
         annotations = merge_patch(resource.annotations, {steering.PAUSED: reason, steering.PAUSED_UNTIL: until})
-        causes = list(check_annotations(annotations))
+        causes = list(check_annotations(annotations, resource.annotations))
         if not causes and until and steering.Pause(reason, steering.parse_time(until)).has_expired:
             causes.append(FieldError("until", "is in the past"))
         if causes:
