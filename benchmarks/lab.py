@@ -74,6 +74,12 @@ class Lab:
         self.session.headers["Authorization"] = f"Bearer {self.stack.home.read('token')}"
         wait_for(lambda: self.number("SELECT count(*) FROM engine_heartbeat WHERE role = 'sweep'"))
 
+    def sign_in(self) -> None:
+        """For the dashboard."""
+        self.session.get(login := f"{self.url}/admin/login/")
+        form = {"username": "admin", "password": self.stack.home.read("password")}
+        self.session.post(login, form | {"csrfmiddlewaretoken": self.session.cookies["controlplane_csrf"]})
+
     def call(self, method: str, path: str, body: object = None) -> Object:
         response = self.session.request(method, self.url + path, data=orjson.dumps(body), timeout=600)
         response.raise_for_status()

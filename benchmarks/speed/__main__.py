@@ -5,16 +5,19 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import psutil
 
 from benchmarks.speed import measures
 from benchmarks.speed.applications import applications, forms, idle
+from benchmarks.speed.commits import commits
 from benchmarks.speed.dashboard import dashboard
 from benchmarks.speed.far import far
 from benchmarks.speed.fleets import fleets
 from benchmarks.speed.flux import Programs
 from benchmarks.speed.growth import growth
+from benchmarks.speed.interfaces import interfaces
 from benchmarks.speed.sources import sources
 
 Parts = dict[str, Callable[[], measures.Figures]]
@@ -23,6 +26,7 @@ LONG: Parts = {
     "scale": measures.scale,
     "clusters": measures.clusters,
     "bystanders": measures.bystanders,
+    "commits": commits,
 }
 SCALED = {"growth": growth, "sources": sources, "forms": forms, "fleets": fleets, "dashboard": dashboard}
 # They take the scale too, and leave Flux out without its programs.
@@ -39,7 +43,7 @@ def main() -> None:
         "parts",
         nargs="*",
         metavar="PART",
-        help=f"of {', '.join([*REPEATED, *BESIDE_FLUX, *LONG, *SCALED])}; default: all",
+        help=f"of {', '.join([*REPEATED, *BESIDE_FLUX, *LONG, *SCALED])}, interfaces; default: all",
     )
     parser.add_argument(
         "--rounds",
@@ -53,11 +57,15 @@ def main() -> None:
         default=1,
         help=f"multiplies the sizes in {', '.join([*BESIDE_FLUX, *SCALED])}; try it out with 0.2",
     )
+    parser.add_argument(
+        "--manifests", type=Path, action="append", default=[], metavar="FILE", help="for interfaces; may be repeated"
+    )
     Programs.add_options(parser)
     options = parser.parse_args()
     flux = Programs.of(parser, options)
     repeated = REPEATED | {name: partial(part, options.scale, flux) for name, part in BESIDE_FLUX.items()}
     parts = repeated | LONG | {name: partial(part, options.scale) for name, part in SCALED.items()}
+    parts["interfaces"] = partial(interfaces, options.manifests)
     chosen = options.parts or list(parts)
     if unknown := set(chosen) - set(parts):
         parser.error(f"there is no part {unknown.pop()}")

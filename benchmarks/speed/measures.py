@@ -173,10 +173,7 @@ def _resyncs(lab: Lab, product: Ours, count: int) -> Figures:
 
 
 def _pages(lab: Lab) -> Figures:
-    login, session = f"{lab.url}/admin/login/", lab.session
-    session.get(login)
-    form = {"username": "admin", "password": lab.stack.home.read("password")}
-    session.post(login, form | {"csrfmiddlewaretoken": session.cookies["controlplane_csrf"]})
+    lab.sign_in()
     [(uid,)] = lab.rows("SELECT uid FROM store_resource WHERE name = 'app-1'")
     lists = ("", "?kind=Bundle&page=150", "?q=deployment/app-77", "?labels=a=b&state=Ready")
     own = ("", "edit/", "compare/", "delete/")
@@ -189,7 +186,7 @@ def _pages(lab: Lab) -> Figures:
         *(f"resources/{uid}/{rest}" for rest in own),
     ):
         for _ in range(5):
-            response = session.get(f"{lab.url}/admin/{path}", allow_redirects=False)
+            response = lab.session.get(f"{lab.url}/admin/{path}", allow_redirects=False)
             assert response.status_code == 200, path
             yield f"page ms, /admin/{path.replace(str(uid), 'UID')}", 1000 * response.elapsed.total_seconds()
 
