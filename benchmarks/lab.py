@@ -89,9 +89,16 @@ class Lab:
     def kubernetes(self, method: str, path: str, body: object = None, content_type: str = "application/json") -> bytes:
         """A bare request, with nothing of ours in it."""
         endpoint = self.sandbox.endpoint
-        headers = {"Authorization": f"Bearer {endpoint.credentials.token}", "Content-Type": content_type}
+        return self._bare(method, endpoint.server + path, f"Bearer {endpoint.credentials.token}", body, content_type)
+
+    def send(self, method: str, path: str, body: object) -> bytes:
+        """As `call`, but through the client that the peers' requests take, which costs less."""
+        return self._bare(method, self.url + path, str(self.session.headers["Authorization"]), body, "application/json")
+
+    def _bare(self, method: str, url: str, authorization: str, body: object, content_type: str) -> bytes:
+        headers = {"Authorization": authorization, "Content-Type": content_type}
         data = None if body is None else orjson.dumps(body)
-        response = self._pool.request(method, endpoint.server + path, body=data, headers=headers)
+        response = self._pool.request(method, url, body=data, headers=headers)
         if response.status >= 300:
             raise RuntimeError(response.data.decode())
         return response.data

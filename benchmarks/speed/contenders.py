@@ -95,13 +95,15 @@ class Ours:
         wait_for(lambda: self._lab.number(applied) == expected, 60 + count / 10, every=max(0.05, count / 20_000))
 
     def submit(self, count: int, cluster: str, version: int = 1) -> None:
-        for first in range(0, count, self._per_request):
+        def send(first: int) -> None:
             items = [bundle(number, version) for number in range(first, min(first + self._per_request, count))]
-            self._lab.call("POST", f"/clusters/{cluster}/apply", {"kind": "List", "items": items})
+            self._lab.send("POST", f"/clusters/{cluster}/apply", {"kind": "List", "items": items})
+
+        on_four_threads(send, range(0, count, self._per_request))
 
     def edit(self, number: int, version: int, cluster: str = "sandbox") -> None:
         namespace, name = place_of(number)
-        self._lab.call("PUT", f"{BUNDLES.format(cluster, namespace)}/{name}", bundle(number, version))
+        self._lab.send("PUT", f"{BUNDLES.format(cluster, namespace)}/{name}", bundle(number, version))
 
     def resync(self) -> float:
         """Ages every resource's last pass. The seconds from the start of the sweep that notices until all are done."""
