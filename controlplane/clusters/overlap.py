@@ -4,13 +4,14 @@ Each job runs in a greenlet until it sends a request, which another thread waits
 requests, never in that of the answers. So they need no locks, and the cluster's timing does not decide their order.
 """
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from greenlet import getcurrent, greenlet
 
@@ -55,6 +56,25 @@ def alone() -> Iterator[None]:
         _is_alone.reset(token)
 
 
+class _Request(Generic[A]):
+    def __init__(self, senders: ThreadPoolExecutor, exchange: Callable[[], A], is_read: bool) -> None:
+        self._senders, self._exchange, self._is_read = senders, exchange, is_read
+        self.send()
+
+    def send(self) -> None:
+        self._answered_at = math.inf
+        self.answer = self._senders.submit(self._wait)
+
+    def _wait(self) -> A:
+        answer = self._exchange()
+        self._answered_at = time.monotonic()
+        return answer
+
+    @property
+    def is_stale(self) -> bool:
+        return self._is_read and time.monotonic() - self._answered_at > FRESH_SECONDS
+
+
 class _Strand(greenlet):
     """Takes job after job, so that those which send nothing cost no greenlet of their own."""
 
@@ -70,13 +90,16 @@ class _Strand(greenlet):
             self._owner.run_next()
 
     def wait_for(self, exchange: Callable[[], A], is_read: bool) -> A:
-        future = self._owner.senders.submit(lambda: (exchange(), time.monotonic()))
-        self._owner.waiting.append(self)
+        owner, request = self._owner, _Request(self._owner.senders, exchange, is_read)
+        owner.waiting.append((self, request))
         assert self.parent is not None
         self.parent.switch()
-        self._owner.before_waiting(self._position)
-        answer, answered_at = future.result()
-        return exchange() if is_read and time.monotonic() - answered_at > FRESH_SECONDS else answer
+        owner.before_waiting(self._position)
+        if request.is_stale:
+            # Those behind it have lain about as long, and would each make the next one wait.
+            for one in [request, *(other for _, other in owner.waiting if other.is_stale)]:
+                one.send()
+        return request.answer.result()
 
 
 class _Run(Generic[T]):
@@ -90,7 +113,7 @@ class _Run(Generic[T]):
         before_waiting: Callable[[int], None],
     ) -> None:
         self.begun = len(results)
-        self.waiting = deque[_Strand]()
+        self.waiting = deque[tuple[_Strand, _Request[Any]]]()
         self.senders, self.before_waiting = senders, before_waiting
         self._jobs, self._width, self._ask = jobs, width, ask
         self._results = dict(enumerate(results))
@@ -112,7 +135,7 @@ class _Run(Generic[T]):
 
     def finish(self) -> list[T]:
         while (may_begin := self.may_begin()) or self.waiting:
-            (_Strand(self) if may_begin else self.waiting.popleft()).switch()
+            (_Strand(self) if may_begin else self.waiting.popleft()[0]).switch()
         if self._errors:
             raise self._errors[0]
         return [self._results[position] for position in range(len(self._jobs))]

@@ -68,6 +68,8 @@ class Transport:
         self._read_seconds: float = 0
         self._overlaps = False
         self._throttle = Throttle()
+        # No method, whose cycle would keep a dropped client's sockets open until the next collection.
+        self._disconnect = partial(_drop_connections, self._pools, self._pool.cache_clear)
         self.limit = Limit(self._disconnect)
 
     def variant(self, user: str, read_seconds: float, overlaps: bool = False) -> "Transport":
@@ -201,10 +203,11 @@ class Transport:
             self._disconnect()
             raise Unreachable(f"cannot reach {self._server}: {_plain_cause(error)}") from None
 
-    def _disconnect(self) -> None:
-        """Requests under way keep their connections."""
-        self._pools.clear()
-        self._pool.cache_clear()
+
+def _drop_connections(pools: urllib3.PoolManager, forget_pool: Callable[[], None]) -> None:
+    """Requests under way keep theirs."""
+    pools.clear()
+    forget_pool()
 
 
 def _plain_cause(error: BaseException) -> str:

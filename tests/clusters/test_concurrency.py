@@ -74,3 +74,20 @@ def test_jobs_stay_on_their_thread_and_go_on_in_order_whichever_answer_comes_fir
     assert overlap.run(jobs, limit_at(0.04), awaited.append) == [True, None]
     assert steps == [("first", threading.get_ident()), ("second", threading.get_ident())]
     assert awaited == [0, 1]
+
+
+def test_reads_that_lay_behind_a_slow_write_are_made_again_together(monkeypatch):
+    monkeypatch.setattr(overlap, "FRESH_SECONDS", 0.1)
+    together, sent = threading.Barrier(3, timeout=5), []
+
+    def read():
+        together.wait()
+        sent.append("read")
+
+    def write():
+        time.sleep(0.3)
+        sent.append("write")
+
+    jobs = [lambda: overlap.wait_for(write, is_read=False), *[lambda: overlap.wait_for(read, is_read=True)] * 3]
+    overlap.run(jobs, limit_at(0.04), lambda position: None)
+    assert sent == [*["read"] * 3, "write", *["read"] * 3]
