@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import yaml
@@ -12,7 +14,7 @@ _MISREAD_WHEN_RAW = re.compile("[\x7f-\uffff]")
 _UNICODE_LINE_BREAK = re.compile("[\x85\u2028\u2029\ufeff]")
 
 
-class _Dumper(yaml.SafeDumper):
+class _Representer(yaml.representer.SafeRepresenter):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
@@ -32,12 +34,23 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_dict(head | data)
 
 
-_Dumper.add_representer(dict, _Dumper.represent_dict)
-_Dumper.add_representer(str, _Dumper.represent_str)
+_Representer.add_representer(dict, _Representer.represent_dict)
+_Representer.add_representer(str, _Representer.represent_str)
+
+
+class _Dumper(_Representer, yaml.SafeDumper):
+    pass
+
+
+class _QuickDumper(_Representer, yaml.CSafeDumper):
+    pass
 
 
 def to_yaml(value: Any) -> str:
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+    dump: Callable[..., Any] = partial(yaml.dump, value, sort_keys=False, allow_unicode=True, width=2**30)
+    text: str = dump(Dumper=_QuickDumper)
+    # libyaml escapes an emoji, and with it every line break of that text.
+    return dump(Dumper=_Dumper) if "\\U0001" in text else text
 
 
 def to_apply_body(value: Any) -> bytes:

@@ -166,3 +166,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
 def test_input_past_a_limit_is_refused(make, expected):
     with pytest.raises(UnreadableError, match=expected):
         read_documents(make())
+
+
+def test_a_text_with_an_emoji_is_still_written_line_by_line():
+    assert to_yaml({"motd": "Hello 😀\nagain\n"}) == "motd: |\n  Hello 😀\n  again\n"
