@@ -25,6 +25,8 @@ SHORTEST_TIMER_SECONDS = 1.0
 LONGEST_TIMER_SECONDS = 86400
 # Enough failures for the longest backoff.
 _MANY = 20
+# Times that backoff, which makes it about an hour.
+_PATIENCE = 12
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,11 @@ def _ending(resource: Resource, lease: Lease, result: Result, timers: Sequence[T
     earlier = lease.failures if resource.condition("Ready").get("reason") == result.reason else 0
     # A cluster's return marks all its resources, so until then early retries would only slow the others down.
     awaits_cluster = result.outcome == Outcome.UNKNOWN and resource.cluster.is_down
-    retry = [result.retry_delay(_MANY if awaits_cluster else earlier)] if result.is_retried else []
+    retry = (
+        [result.retry_delay(_MANY) * _PATIENCE if awaits_cluster else result.retry_delay(earlier)]
+        if result.is_retried
+        else []
+    )
     delays = [min(max(timer.seconds, SHORTEST_TIMER_SECONDS), LONGEST_TIMER_SECONDS) for timer in timers]
     is_complete = result.outcome not in (Outcome.FAILED, Outcome.UNKNOWN, Outcome.INTERRUPTED)
     failures = earlier + 1 if retry else 0
