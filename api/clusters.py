@@ -23,15 +23,14 @@ class ClusterPause(Model):
 
 
 def _watches(cluster: Cluster) -> list[Object]:
-    watches = Watch.objects.filter(cluster=cluster).order_by("group", "kind")
-    live = set(watches.live().values_list("pk", flat=True))
+    watches = Watch.objects.filter(cluster=cluster).order_by("group", "kind").described()
     return [
         {
             "apiVersion": watch.api_version,
             "kind": watch.kind,
-            "live": watch.pk in live,
+            "live": watch.is_live,
             "holder": watch.holder,
-            "ageSeconds": watch.heard_at and round((timezone.now() - watch.heard_at).total_seconds(), 1),
+            "ageSeconds": watch.last_heard and round((timezone.now() - watch.last_heard).total_seconds(), 1),
             "lists": watch.lists,
             "problem": watch.problem,
         }

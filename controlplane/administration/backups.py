@@ -30,6 +30,7 @@ FORMAT = 1
 PAUSE = "Restored from a backup. Read the plan, then resume the cluster."
 # These describe running processes, or would sign people in.
 _LEFT_OUT = {"django_migrations", "django_session", "engine_heartbeat", "engine_watch", "store_change"}
+_LEFT_OUT |= {"engine_clusterlease", "engine_watcher"}
 # Its trigger fills it as the sealed values are restored.
 _LEFT_OUT.add("store_sealedscope")
 # Only a form of a session that is left out can read one.

@@ -34,10 +34,17 @@ class Bearer:
         self._lock = threading.Lock()
         self._token, self._problem, self._good_until = "", "", 0.0
 
-    def token(self) -> str:
+    def at_hand(self) -> str | None:
+        """The token, unless getting it means a wait."""
         credentials = self._endpoint.credentials
         if not (credentials.plugin or credentials.token_file):
             return credentials.token
+        is_good = time.time() < self._good_until and not (self._lock.locked() or self._problem)
+        return self._token if is_good else None
+
+    def token(self) -> str:
+        if (token := self.at_hand()) is not None:
+            return token
         with self._lock:
             if time.time() >= self._good_until:
                 self._refresh()

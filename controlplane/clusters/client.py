@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from controlplane.clusters.discovery import Discovery
+from controlplane.clusters.discovery import Discovery, Route
 from controlplane.clusters.endpoint import Endpoint
 from controlplane.clusters.errors import ApiError, ClusterError, UnknownKind
 from controlplane.clusters.references import ObjectRef, ObjectType
-from controlplane.clusters.transport import Transport, error_from_status
+from controlplane.clusters.transport import Transport
 from controlplane.documents.values import Object, dig, merge_patch
 from controlplane.documents.writing import to_apply_body
 
@@ -19,7 +19,6 @@ FIELD_MANAGER = "controlplane"
 _CREATOR = "controlplane-create"
 _TAKEOVER_ATTEMPTS = 8
 PAGE_SIZE = 500
-WATCH_GRACE_SECONDS = 5
 
 OnWarning = Callable[[ObjectRef, str], None]
 
@@ -156,33 +155,13 @@ class ClusterClient:
     ) -> Iterator[Object]:
         """The pages of one consistent list. An expired page raises 410, and the list must start over."""
         route = self.discovery.route_in_any_version(object_type)
-        query = {"limit": str(PAGE_SIZE), "labelSelector": selector} | ({"fieldSelector": fields} if fields else {})
+        query = page_query(selector, fields)
         while True:
-            page = self.transport.request("GET", route.path(namespace), query)
-            type_fields = {"apiVersion": route.api_version, "kind": object_type.kind}
-            page["items"] = [type_fields | item for item in page.get("items") or []]
+            page = complete_page(self.transport.request("GET", route.path(namespace), query), route, object_type)
             yield page
             if not (more := dig(page, "metadata", "continue")):
                 return
             query["continue"] = more
-
-    def watch(
-        self, object_type: ObjectType, selector: str, since: str, seconds: int, namespace: str = ""
-    ) -> Iterator[list[Object]]:
-        """Batches of watch events for about `seconds`. Silence beyond that raises Unreachable."""
-        query = {
-            "watch": "true",
-            "allowWatchBookmarks": "true",
-            "labelSelector": selector,
-            "resourceVersion": since,
-            "timeoutSeconds": str(seconds),
-        }
-        path = self.discovery.route_in_any_version(object_type).path(namespace)
-        for events in self.transport.stream(path, query, seconds + WATCH_GRACE_SECONDS):
-            for event in events:
-                if event["type"] == "ERROR":
-                    raise error_from_status(event["object"].get("code", 500), event["object"])
-            yield events
 
     def _write(
         self,
@@ -198,6 +177,16 @@ class ClusterClient:
 
     def _path(self, ref: ObjectRef) -> str:
         return self.discovery.route_in_any_version(ref.type).path(ref.namespace, ref.name)
+
+
+def page_query(selector: str, fields: str = "") -> dict[str, str]:
+    return {"limit": str(PAGE_SIZE), "labelSelector": selector} | ({"fieldSelector": fields} if fields else {})
+
+
+def complete_page(page: Object, route: Route, object_type: ObjectType) -> Object:
+    """The items of a built-in kind lack their type."""
+    type_fields = {"apiVersion": route.api_version, "kind": object_type.kind}
+    return page | {"items": [type_fields | item for item in page.get("items") or []]}
 
 
 def _with_creation_ours(live: Object) -> list[Object] | None:

@@ -1,64 +1,47 @@
 """Merges a watch's events while they come fast, since each batch costs the listener a transaction."""
 
-import queue
-import threading
+import asyncio
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 
+from controlplane.clusters.link import Events
 from controlplane.documents.values import Object
 
-MOST_WAITING = 500
+MOST_HELD = 250
 PAUSE_SECONDS = 0.7
-# With about this many batches in the last second, the stream counts as busy.
+# With about this many events in the last second, the stream counts as busy.
 FEW = 12
 
 
 class Debounce:
     """A quiet stream's events pass at once. A busy one's are held a moment, until a deletion or many have come."""
 
-    def __init__(self, batches: Iterator[list[Object]]) -> None:
-        self._batches = batches
-        self._waiting: queue.Queue[list[Object] | Exception | None] = queue.Queue(MOST_WAITING)
-        self._is_urgent = threading.Event()
-        self._is_wanted = True
+    def __init__(self) -> None:
+        self._recent, self._since = 0.0, time.monotonic()
+        self._holding: asyncio.Timeout | None = None
 
     def hurry(self) -> None:
         """Pass on what is being held."""
-        self._is_urgent.set()
+        if self._holding and not self._holding.expired():
+            self._holding.reschedule(0)
 
-    def __iter__(self) -> Iterator[list[Object]]:
-        threading.Thread(target=self._read, daemon=True).start()
-        recent, since = 0.0, time.monotonic()
+    async def read(self, watch: Events) -> list[Object] | None:
+        if (events := await watch.read()) is None:
+            return None
+        now = time.monotonic()
+        self._recent, self._since = self._recent * 0.4 ** (now - self._since), now
+        if self._recent > FEW:
+            with suppress(TimeoutError):
+                await self._gather(watch, events)
+        self._recent += len(events)
+        return events
+
+    async def _gather(self, watch: Events, events: list[Object]) -> None:
+        latest: list[Object] | None = events
         try:
-            while True:
-                taken = [self._waiting.get()]
-                recent, since = recent * 0.4 ** (time.monotonic() - since), time.monotonic()
-                self._is_urgent.wait(PAUSE_SECONDS if recent > FEW else 0)
-                self._is_urgent.clear()
-                taken += (self._waiting.get() for _ in range(self._waiting.qsize()))
-                recent += len(taken)
-                if lists := [batch for batch in taken if isinstance(batch, list)]:
-                    yield [event for batch in lists for event in batch]
-                if isinstance(taken[-1], Exception):
-                    raise taken[-1]
-                if taken[-1] is None:
-                    return
+            async with asyncio.timeout(PAUSE_SECONDS) as self._holding:
+                while latest and len(events) < MOST_HELD and all(event["type"] != "DELETED" for event in latest):
+                    latest = await watch.read()
+                    events += latest or []
         finally:
-            self._is_wanted = False
-            with suppress(queue.Empty):
-                while True:
-                    self._waiting.get_nowait()
-
-    def _read(self) -> None:
-        try:
-            for batch in self._batches:
-                if not self._is_wanted:
-                    return
-                self._waiting.put(batch)
-                if self._waiting.qsize() > MOST_WAITING / 2 or any(event["type"] == "DELETED" for event in batch):
-                    self._is_urgent.set()
-        except Exception as error:
-            self._waiting.put(error)
-        else:
-            self._waiting.put(None)
+            self._holding = None

@@ -1,13 +1,11 @@
-from datetime import timedelta
+from typing import Any
 
-from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.expressions import RawSQL
-from django.db.models.functions import Now
+from django.db.models.functions import Coalesce, Now
 
 from controlplane.apply.changes import Applied
-from controlplane.clusters.client import WATCH_GRACE_SECONDS
 from controlplane.clusters.models import Cluster
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.db import JsonField
@@ -155,18 +153,52 @@ class WatchedReference(ClusterKind):
         return f"{self.kind} {self.namespace}/{self.name}"
 
 
-def longest_silence() -> timedelta:
-    return timedelta(seconds=2 * (settings.WATCH_SECONDS + WATCH_GRACE_SECONDS))
+WATCHER_LEASE_SECONDS = 5
+LIVE_WATCHERS = f"SELECT uid FROM engine_watcher WHERE renewed_at > now() - interval '{WATCHER_LEASE_SECONDS}s'"
+# Of a watch. It has opened under a watcher that still runs, and that would have stored any problem since.
+IS_HEARD = f"coalesce(heard_at IS NOT NULL AND watcher_id IN ({LIVE_WATCHERS}), false)"
+# When it was last known to work.
+LAST_HEARD = """CASE WHEN heard_at IS NULL OR problem <> '' THEN heard_at
+    ELSE greatest(heard_at, (SELECT renewed_at FROM engine_watcher WHERE uid = watcher_id)) END"""
+_IS_LIVE = RawSQL(f"{IS_HEARD} AND problem = ''", [], models.BooleanField())
 
 
-# A holder has the watch, and has heard from the server lately. It takes `longest_silence()`.
-IS_HEARD = "lease_until > now() AND heard_at > now() - {}"
+class Watcher(models.Model):
+    """A `watch` process. Rows that name one which is gone or has not renewed are free for the others."""
+
+    uid = models.UUIDField(primary_key=True)
+    name = models.TextField()
+    renewed_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ClusterLease(models.Model):
+    """Who watches a cluster. No constraints, so that removing a cluster never waits for a watcher."""
+
+    cluster = models.OneToOneField(Cluster, models.DO_NOTHING, primary_key=True, db_constraint=False, related_name="+")
+    watcher = models.ForeignKey(Watcher, models.DO_NOTHING, db_constraint=False, related_name="+")
+    token = models.UUIDField()
+    endpoint_version = models.PositiveIntegerField()
+    # What the cluster answers to the watcher's probes, and when that last changed.
+    health = models.TextField(blank=True)
+    identity = models.TextField(blank=True)
+    changed_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"lease of cluster {self.cluster_id}"
 
 
 class WatchQuerySet(models.QuerySet["Watch"]):
     def live(self) -> "WatchQuerySet":
         """Those that follow all that they should."""
-        return self.filter(RawSQL(IS_HEARD.format("%s"), [longest_silence()], models.BooleanField()), problem="")
+        return self.filter(_IS_LIVE)
+
+    def described(self) -> Any:
+        """With `is_live`, `last_heard` and `holder`."""
+        holder = Coalesce("watcher__name", models.Value(""), output_field=models.TextField())
+        return self.annotate(is_live=_IS_LIVE, last_heard=RawSQL(LAST_HEARD, [], models.DateTimeField()), holder=holder)
 
 
 class Watch(ClusterKind):
@@ -176,9 +208,12 @@ class Watch(ClusterKind):
     namespaces = ArrayField(
         models.TextField(), null=True, help_text="Those being followed, if we may not list the whole cluster."
     )
-    holder = models.TextField(blank=True)
+    # Copied from the cluster's lease by the watcher that has taken the watch up.
+    watcher = models.ForeignKey(
+        Watcher, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
+    )
     lease = models.UUIDField(null=True)
-    lease_until = models.DateTimeField(null=True)
+    # Written only when it opens or fails.
     heard_at = models.DateTimeField(null=True)
     lists = models.PositiveBigIntegerField(default=0, help_text="How often the kind was listed in full.")
     problem = models.TextField(blank=True)

@@ -10,19 +10,29 @@ from django.utils import timezone
 
 from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.errors import ApiError, Unreachable
+from controlplane.clusters.identity import IDENTITY_PATH, PROBE_EVERY_SECONDS, PROBE_TIMEOUT_SECONDS
 from controlplane.clusters.models import Cluster, Reachability
 from controlplane.db import fetch, query, release_connection
-from controlplane.engine.models import InventoryItem
+from controlplane.engine.models import LIVE_WATCHERS, InventoryItem
 from controlplane.notifications import observations, outbox
 from controlplane.queue import marking
 
 log = structlog.get_logger(__name__)
 
-PROBE_EVERY_SECONDS = 5
-PROBE_TIMEOUT_SECONDS = 4
+# Of a sweep. While no watcher runs, every cluster is due.
+MOST_PROBES = 50
+# A cluster for which its watcher vouches is probed only for its version.
+_VOUCHED_FOR = timedelta(minutes=10)
 _LONGEST_PROBE = timedelta(seconds=5 * PROBE_TIMEOUT_SECONDS)
 # A cause that changes more often reaches resources by their own retries, not by a pass for each at every probe.
 _STEADY_CAUSE = timedelta(minutes=1)
+# Its watcher gets the answer that the entry expects, and has got no other since the last probe.
+_IS_VOUCHED_FOR = f"""EXISTS (
+    SELECT FROM engine_clusterlease AS lease
+    WHERE cluster_id = cluster.id AND watcher_id IN ({LIVE_WATCHERS}) AND next_probe_at > now() - %(vouched_for)s
+      AND (lease.endpoint_version, lease.health) = (cluster.endpoint_version, cluster.health)
+      AND lease.identity = CASE WHEN cluster.health = '{Reachability.REACHABLE}' THEN cluster.identity ELSE '' END
+      AND coalesce(changed_at < next_probe_at - interval '{PROBE_EVERY_SECONDS}s', true))"""
 
 
 @dataclass(frozen=True)
@@ -43,8 +53,7 @@ def read_health(client: ClusterClient) -> Reading:
     version = ""
     try:
         version = str(_get(client, "/version").get("gitVersion", ""))
-        # Unlike /version, this needs the cluster's storage to work.
-        identity = _get(client, "/api/v1/namespaces/kube-system")["metadata"]["uid"]
+        identity = _get(client, IDENTITY_PATH)["metadata"]["uid"]
     except Unreachable as error:
         return Reading(Reachability(error.reason), str(error))
     except ApiError as error:
@@ -63,10 +72,11 @@ def _get(client: ClusterClient, path: str) -> dict[str, dict[str, str]]:
 def claim_due_probes() -> list[int]:
     """The time is pushed out first, so that probes of a hanging cluster do not pile up."""
     rows = query(
-        """UPDATE clusters_cluster SET next_probe_at = now() + %(longest)s WHERE id IN (
-               SELECT id FROM clusters_cluster WHERE next_probe_at <= now() FOR NO KEY UPDATE SKIP LOCKED)
-           RETURNING id""",
-        {"longest": _LONGEST_PROBE},
+        f"""UPDATE clusters_cluster SET next_probe_at = now() + %(longest)s WHERE id = ANY(ARRAY(
+                SELECT id FROM clusters_cluster AS cluster WHERE next_probe_at <= now() AND NOT {_IS_VOUCHED_FOR}
+                ORDER BY next_probe_at LIMIT {MOST_PROBES} FOR NO KEY UPDATE SKIP LOCKED))
+            RETURNING id""",
+        {"longest": _LONGEST_PROBE, "vouched_for": _VOUCHED_FOR},
     )
     return [cluster_id for (cluster_id,) in rows]
 

@@ -1,5 +1,6 @@
 """Whether the processes are doing their work, judged by that work."""
 
+import itertools
 import socket
 import threading
 import time
@@ -47,24 +48,27 @@ def store_counters() -> None:
         query(_ADD, {"names": [name for (name, _), _ in counts], "labels": labels, "values": [n for _, n in counts]})
 
 
-def report(role: str, problem: str) -> None:
+def report(role: str, problem: str, with_counters: bool = True) -> None:
     """A process that makes no progress sends no heartbeat, so its health check fails."""
     try:
         if problem:
             log.error("this process makes no progress", why=problem)
         else:
             beat(role)
-        store_counters()
+        if with_counters:
+            store_counters()
     except DatabaseError as error:
         log.warning("cannot report to the database", error=str(error))
     finally:
         release_connection()
 
 
-def keep_reporting(role: str, find_problem: Callable[[], str] = lambda: "") -> None:
+def keep_reporting(role: str, find_problem: Callable[[], str] = lambda: "", counters_every: int = 1) -> None:
+    """Counters go with every so many reports."""
+
     def repeat() -> None:
-        while True:
-            report(role, find_problem())
+        for number in itertools.count():
+            report(role, find_problem(), with_counters=number % counters_every == 0)
             time.sleep(REPORT_SECONDS)
 
     threading.Thread(target=repeat, name="heartbeat", daemon=True).start()
@@ -87,7 +91,7 @@ def warnings() -> list[str]:
     if "watch" not in alive:
         found.append("No watch process is running, so drift is noticed late.")
     else:
-        troubled = Watch.objects.filter(~Q(problem="") | Q(heard_at__lt=limit), cluster__health=Reachability.REACHABLE)
-        if count := troubled.exclude(pk__in=Watch.objects.live()).count():
+        down = Watch.objects.described().filter(is_live=False, cluster__health=Reachability.REACHABLE)
+        if count := down.filter(~Q(problem="") | Q(last_heard__lt=limit)).count():
             found.append(f"Watches that are down: {count}. Drift in those kinds is noticed late.")
     return found

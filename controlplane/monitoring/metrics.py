@@ -62,7 +62,7 @@ class _Stored(Collector):
 
 
 def _states() -> Iterator[Metric]:
-    places = list(Cluster.with_fleet.all())
+    places = list(Cluster.with_fleet.only("name", "health", "paused", "credentials_expire_at"))
     owed = {cluster: (count, _age(oldest)) for cluster, (count, oldest) in backlog.by_cluster().items()}
     queues = [([place.name], *owed.get(place.pk, (0, 0))) for place in places]
     yield _gauge("queue_depth", "Resources that are owed a pass.", ["cluster"], [(c, n) for c, n, _ in queues])
@@ -85,14 +85,17 @@ def _states() -> Iterator[Metric]:
     meaning = "Objects with our labels that no resource holds."
     yield _gauge("orphans", meaning, ["cluster", "kind"], [([c, k], n) for c, k, n in strays])
 
-    live, labels = set(Watch.objects.live().values_list("pk", flat=True)), ["cluster", "group", "kind", "objects"]
+    labels, fields = ["cluster", "group", "kind", "objects"], ("cluster__name", "group", "kind", "everything")
     watches = [
-        ([w.cluster.name, w.group, w.kind, "all" if w.everything else "ours"], w)
-        for w in Watch.objects.select_related("cluster")
+        ([*names, "all" if everything else "ours"], is_live, heard)
+        for *names, everything, is_live, heard in Watch.objects.described().values_list(
+            *fields, "is_live", "last_heard"
+        )
     ]
-    ages = [(values, _age(watch.heard_at)) for values, watch in watches if watch.heard_at]
-    yield _gauge("watch_age_seconds", "Since the server last spoke on the watch.", labels, ages)
-    yield _gauge("watch_up", "Whether the watch can be trusted.", labels, [(v, w.pk in live) for v, w in watches])
+    now = timezone.now()
+    ages = [(values, (now - heard).total_seconds()) for values, _, heard in watches if heard]
+    yield _gauge("watch_age_seconds", "Since the watch was last known to work.", labels, ages)
+    yield _gauge("watch_up", "Whether the watch can be trusted.", labels, [(values, up) for values, up, _ in watches])
 
     reported = dict(Heartbeat.objects.values_list("role").annotate(Max("time")))
     ages = [

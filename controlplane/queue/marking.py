@@ -58,14 +58,19 @@ _MARK = """
 """
 # Past this many, a whole pass costs no more.
 MOST_KEYS = 200
+# Follows queries of which the last, `due`, gives resources and keys.
 _MARK_KEYS = f"""
     UPDATE store_work SET
         priority = CASE WHEN due_at <= now() THEN least(priority, %(priority)s) ELSE %(priority)s END,
         due_at = least(due_at, now()),
         triggers = ARRAY(SELECT DISTINCT unnest(triggers || CASE
-            WHEN cardinality(triggers) < {MOST_KEYS} THEN %(causes)s::text[] ELSE %(whole)s::text[] END))
-    WHERE resource_id = %(id)s RETURNING cluster_id
+            WHEN greatest(cardinality(triggers) + 1, cardinality(causes)) <= {MOST_KEYS} THEN causes
+            ELSE ARRAY[%(trigger)s::text] END))
+    FROM (SELECT resource, array_agg(DISTINCT concat_ws(':', %(trigger)s::text, nullif(key, ''))) AS causes
+          FROM due GROUP BY resource) AS marked
+    WHERE resource_id = resource AND resource_id = ANY(ARRAY(SELECT resource FROM due)) RETURNING cluster_id
 """
+_KEYS_OF_ONE = "due(resource, key) AS (SELECT %(id)s::uuid, unnest(%(keys)s::text[]))"
 # A resync never cuts a backoff short.
 _IDLE = "(due_at IS NULL OR (due_at > now() AND failures = 0)) AND lease IS NULL"
 _AGO = "now() - %(age)s * interval '1s'"
@@ -107,9 +112,13 @@ def mark_keys_due(keys: Mapping[UUID, Collection[str]], trigger: Trigger) -> Non
     narrow = {uid: some for uid, some in keys.items() if "" not in some and len(some) <= MOST_KEYS}
     mark_due(keys.keys() - narrow.keys(), trigger)
     for uid, some in sorted(narrow.items()):
-        causes = {"causes": [f"{trigger}:{key}" for key in some], "whole": [trigger.value], "id": uid}
-        rows = query(_MARK_KEYS, causes | {"priority": trigger.priority})
-        _wake_after_commit({cluster_id for (cluster_id,) in rows})
+        mark_selected(_KEYS_OF_ONE, {"id": uid, "keys": list(some)}, trigger)
+
+
+def mark_selected(queries: str, parameters: Mapping[str, Any], trigger: Trigger) -> None:
+    """In one statement with named queries that lock Work rows and define `due(resource, key)`."""
+    rows = query(f"WITH {queries} {_MARK_KEYS}", {"trigger": trigger.value, "priority": trigger.priority, **parameters})
+    _wake_after_commit({cluster_id for (cluster_id,) in rows})
 
 
 def mark_cluster_due(cluster_id: int, others: Collection[UUID], trigger: Trigger) -> None:

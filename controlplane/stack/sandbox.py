@@ -163,7 +163,7 @@ class Sandbox:
     def _is_ready(self) -> bool:
         transport = Transport(self.endpoint)
         try:
-            list(transport.stream("/readyz", {}, read_seconds=2))
+            transport.variant("", read_seconds=2).text("/readyz", {})
             transport.request("GET", "/api/v1/namespaces/default", read_seconds=2)
         except ClusterError:
             return False

@@ -81,7 +81,8 @@ class Harness(ExitStack[Any]):
         self.callback(installed().remove, provider)
 
     def start_watching(self) -> None:
-        self._holder = holder.WatchHolder()
+        # Like passes, probes run only when the test says so.
+        self._holder = holder.WatchHolder(probes=False)
         self._holder.start()
 
     def stop_watching(self) -> None:

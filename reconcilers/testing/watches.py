@@ -1,25 +1,29 @@
 """Tells whether this process's watches have recorded all that the API server has."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 
 from controlplane.clusters import following
 from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.errors import ClusterError
-from controlplane.clusters.following import Follower
+from controlplane.clusters.following import Reflector
 from controlplane.engine.models import InventoryItem, Watch, WatchedReference
 from controlplane.engine.watching.upkeep import relying_on
 
 _METADATA = "application/json;as=PartialObjectMetadataList;v=v1;g=meta.k8s.io"
 
 
-def _followers() -> list[Follower]:
-    return [follower for follower, stop in following.running.copy().items() if not stop.is_set()]
+def _followers() -> list[Reflector]:
+    return list(following.running.copy())
 
 
 def hurry() -> None:
-    for follower in _followers():
-        follower.hurry()
+    for reflector, loop in following.running.copy().items():
+        if reflector.debounce:
+            # Its loop may have just closed.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(reflector.debounce.hurry)
 
 
 def are_open() -> bool:
@@ -53,7 +57,7 @@ def _versions_seen_by_passes() -> Iterator[tuple[str, int]]:
     return ((kind, int(observed["resourceVersion"] or 0)) for kind, observed in rows if observed)
 
 
-def _has_caught_up(client: ClusterClient, follower: Follower, seen: set[tuple[str, int]]) -> bool:
+def _has_caught_up(client: ClusterClient, follower: Reflector, seen: set[tuple[str, int]]) -> bool:
     """Any write moves the server's version on, so the question is whether what the follower selects has changed."""
     if not (recorded := int(follower.version or 0)):
         return False

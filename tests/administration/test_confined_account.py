@@ -9,7 +9,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
-from controlplane.engine.inventory.coverage import Coverage, watched_children
+from controlplane.engine.inventory.coverage import CHILD_IS_WATCHED, Coverage
 from controlplane.engine.models import Orphan, Watch
 from controlplane.engine.watching import polling, upkeep
 from controlplane.queue import resyncs
@@ -91,7 +91,7 @@ def test_its_bundles_are_applied_healed_pruned_and_deleted(harness, confine, api
     harness.run_pass(app)
     assert [request.path for request in proxy.requests if not (request.is_watch or request.is_list)] == []
     Work.objects.update(passed_at=timezone.now() - timedelta(minutes=2))
-    resyncs.mark_due(60, 3600, watched_children)
+    resyncs.mark_due(60, 3600, CHILD_IS_WATCHED)
     assert Work.objects.get(pk=app["metadata"]["uid"]).due_at is None
 
     harness.until_ready(harness.apply(bundle(config_map("a", key="1"))))

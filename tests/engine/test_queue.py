@@ -10,7 +10,7 @@ from django.db import connection
 from django.utils import timezone
 
 from controlplane.clusters.models import Cluster
-from controlplane.engine.inventory.coverage import watched_children
+from controlplane.engine.inventory.coverage import CHILD_IS_WATCHED
 from controlplane.engine.worker import batches, lanes
 from controlplane.queue import leases, resyncs
 from controlplane.store.models import Work
@@ -46,7 +46,7 @@ def test_work_is_marked_in_the_transaction_that_causes_it(harness, widgets):
 def test_an_edit_goes_ahead_of_a_resync_which_is_claimed_in_batches(harness, widgets):
     created = [harness.apply(widget(name=f"w{number}")) for number in range(40)]
     harness.run_due()
-    resyncs.mark_due(0, 3600, watched_children)
+    resyncs.mark_due(0, 3600, CHILD_IS_WATCHED)
     harness.apply(widget(name="w39", text="urgent"))
     first, *rest = leases.claim(harness.entry.pk)
     assert (str(first.resource), first.triggers) == (created[39]["metadata"]["uid"], ["edit", "resync"])
@@ -72,7 +72,7 @@ def test_a_resync_does_not_cut_a_backoff_short(harness):
     harness.install(widget_provider(Step("fail", render=lambda parent: 1 / 0)))
     harness.run_pass(harness.apply(widget()))
     Work.objects.update(due_at=timezone.now() + timedelta(minutes=1))
-    resyncs.mark_due(0, 0, watched_children)
+    resyncs.mark_due(0, 0, CHILD_IS_WATCHED)
     assert leases.claim(harness.entry.pk) == []
 
 
@@ -102,7 +102,7 @@ def test_a_deep_resync_finds_what_no_watch_reported(harness, widgets, proxy):
     harness.cluster.delete(CONFIG_MAP, "a")
     harness.run_pass(ready)
     assert harness.cluster.get(CONFIG_MAP, "a") is None
-    resyncs.mark_due(3600, 0, watched_children)
+    resyncs.mark_due(3600, 0, CHILD_IS_WATCHED)
     harness.run_due()
     assert harness.cluster.get(CONFIG_MAP, "a")
     assert harness.runs(ready)[-1]["triggers"] == ["deep-resync"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from controlplane.engine.inventory.coverage import watched_children
+from controlplane.engine.inventory.coverage import CHILD_IS_WATCHED
 from controlplane.engine.models import InventoryItem, Watch
 from controlplane.queue import resyncs
 from controlplane.store.models import Resource, Work
@@ -13,7 +13,7 @@ from tests.support.widgets import widget
 
 def owed(deep_seconds=3600):
     Work.objects.update(passed_at="2020-01-01T00:00:00Z")
-    resyncs.mark_due(600, deep_seconds, watched_children)
+    resyncs.mark_due(600, deep_seconds, CHILD_IS_WATCHED)
     assert not Work.objects.filter(due_at=None, passed_at__year=2020).exists()
     return set(Work.objects.exclude(due_at=None).values_list("resource__name", flat=True))
 

@@ -1,8 +1,10 @@
+from datetime import timedelta
+
 import pytest
 from django.db.models import F
 
-from controlplane.clusters import client
-from controlplane.engine.models import InventoryItem, Watch
+from controlplane.clusters import client, link
+from controlplane.engine.models import InventoryItem, Watch, Watcher
 from controlplane.engine.watching import polling, upkeep
 from controlplane.engine.watching.holder import WatchHolder
 from controlplane.store.models import Work
@@ -20,20 +22,17 @@ def ready(harness, widgets):
 @pytest.fixture
 def short_watches(monkeypatch, settings):
     settings.WATCH_SECONDS = 2
-    monkeypatch.setattr(client, "WATCH_GRACE_SECONDS", 1)
+    monkeypatch.setattr(link, "GRACE_SECONDS", 1)
 
 
 def test_a_silent_watch_is_reopened_and_the_drift_healed(short_watches, harness, ready, proxy, api):
     proxy.silence_open_watches()
     harness.cluster.patch(CONFIG_MAP, "a", {"data": {"key": "2"}})
 
-    def watch_status():
-        return api("GET", "/clusters/sandbox").json()["status"]["watches"][0]
-
-    eventually(lambda: watch_status()["ageSeconds"] > 1)
     harness.until(lambda: harness.cluster.get(CONFIG_MAP, "a")["data"] == {"key": "1"})
     assert harness.runs(ready)[-1]["triggers"] == ["child"]
-    assert watch_status()["lists"] == 1
+    [status] = api("GET", "/clusters/sandbox").json()["status"]["watches"]
+    assert (status["lists"], status["ageSeconds"] < 5, status["holder"]) == (1, True, Watcher.objects.get().name)
 
 
 def test_a_child_deleted_while_nobody_watches_is_back_with_the_watcher(harness, ready):
@@ -62,12 +61,12 @@ def test_a_list_of_several_pages_wakes_only_what_changed(harness, widgets, monke
     assert [str(work.pk) for work in Work.objects.exclude(due_at=None)] == [owners[4]["metadata"]["uid"]]
 
 
-def test_one_holder_per_kind_and_another_takes_over(harness, ready, proxy):
-    second = WatchHolder()
+def test_a_cluster_stays_with_its_watcher_until_another_must_take_over(harness, ready, proxy):
+    second = WatchHolder(probes=False)
     harness.callback(second.stop)
     second.start()
-    lease, renewed = Watch.objects.values_list("lease", "lease_until").get()
-    eventually(lambda: (Watch.objects.get().lease_until - renewed).total_seconds() > 1.5)
+    lease, renewed = Watch.objects.values_list("lease", "watcher__renewed_at").get()
+    eventually(lambda: Watcher.objects.filter(renewed_at__gt=renewed + timedelta(seconds=1.5)).count() == 2)
     assert (Watch.objects.get().lease, Watch.objects.get().lists) == (lease, 1)
 
     harness.stop_watching()

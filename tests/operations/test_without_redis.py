@@ -13,6 +13,8 @@ from tests.support.processes import started, stop
 
 def test_workers_start_and_do_everything_without_beat_while_redis_says_nothing(harness, servers, tmp_path):
     harness.stop_watching()
+    # So long ago that no watcher can vouch for it.
+    Cluster.objects.update(next_probe_at=timezone.now() - timedelta(hours=1))
     log, last_probe = tmp_path / "log", Cluster.objects.get().next_probe_at
     with socket.create_server(("127.0.0.1", 0)) as silent:
         settings = servers.settings | {"REDIS_URL": f"redis://127.0.0.1:{silent.getsockname()[1]}"}

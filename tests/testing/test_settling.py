@@ -5,7 +5,8 @@ import threading
 import pytest
 
 from controlplane.clusters import debounce
-from controlplane.clusters.client import ClusterClient
+from controlplane.clusters.link import Events
+from controlplane.clusters.wire.threads import on_own_thread
 from tests.support.objects import CONFIG_MAP, config_map
 from tests.support.widgets import widget
 
@@ -16,19 +17,20 @@ DELAY_SECONDS = 1
 @pytest.fixture
 def delay_events(monkeypatch):
     """Once called, events take a while to leave the network."""
-    flowing, watch = threading.Event(), ClusterClient.watch
+    flowing, read = threading.Event(), Events.read
     flowing.set()
 
-    def delayed(*arguments):
-        for events in watch(*arguments):
-            flowing.wait()
-            yield events
+    async def delayed(watch):
+        events = await read(watch)
+        if not flowing.is_set():
+            await on_own_thread(flowing.wait)
+        return events
 
     def delay():
         flowing.clear()
         threading.Timer(DELAY_SECONDS, flowing.set).start()
 
-    monkeypatch.setattr(ClusterClient, "watch", delayed)
+    monkeypatch.setattr(Events, "read", delayed)
     return delay
 
 

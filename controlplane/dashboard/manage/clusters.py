@@ -105,8 +105,7 @@ def show(request: HttpRequest, name: str) -> HttpResponse:
         f"Cluster {cluster}",
         cluster=cluster,
         credentials=cluster.endpoint.credentials.description,
-        watches=watches.order_by("kind"),
-        live=set(watches.live().values_list("pk", flat=True)),
+        watches=watches.order_by("kind").described(),
     )
 
 

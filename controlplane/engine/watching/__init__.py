@@ -1,1 +1,1 @@
-"""Keeps the inventory in step with the clusters, one holder per cluster and kind."""
+"""Keeps the inventory in step with the clusters, one watcher for each cluster."""

@@ -12,18 +12,18 @@ from controlplane.documents.values import Object
 from controlplane.engine.inventory import orphans
 from controlplane.engine.inventory.criteria import judge
 from controlplane.engine.inventory.observed import failure_if_it_went_now, matters, observe, predicate_for, standing_of
-from controlplane.engine.models import InventoryItem, Orphan
-from controlplane.engine.watching.recorder import Recorder
+from controlplane.engine.models import InventoryItem, Standing
+from controlplane.engine.watching.recorder import IS_HELD, Recorder
 from controlplane.engine.watching.redactors import redactors_for
 from controlplane.queue import marking
 from controlplane.queue.marking import Trigger
 
-_NEWS = """
+_OF_THE_KIND = 'cluster_id = %(cluster)s AND "group" = %(group)s AND kind = %(kind)s'
+_IS_ITS_ROW = f"{_OF_THE_KIND} AND name = live.name AND namespace = live.namespace AND NOT is_stored"
+_NEWS = f"""
     SELECT item.id, item.owner_id, live.namespace, live.name, item.criteria
     FROM jsonb_to_recordset(%(objects)s::jsonb) AS live(namespace text, name text, version text) LEFT JOIN LATERAL (
-        SELECT * FROM engine_inventoryitem
-        WHERE cluster_id = %(cluster)s AND "group" = %(group)s AND kind = %(kind)s
-          AND name = live.name AND namespace = live.namespace AND NOT is_stored LIMIT 1) AS item ON true
+        SELECT * FROM engine_inventoryitem WHERE {_IS_ITS_ROW} LIMIT 1) AS item ON true
     WHERE live.version IS NULL OR live.version IS DISTINCT FROM item.observed ->> 'resourceVersion'
 """
 _ITEMS = """
@@ -32,6 +32,28 @@ _ITEMS = """
     FROM engine_inventoryitem AS item JOIN store_resource AS owner ON owner.uid = item.owner_id
     WHERE item.id = ANY(%(ids)s)
 """
+# A heal waits for this, so it is one statement. The locks come in their order, and the second one sees the row as it is
+# then. The lease is checked before them: an absence that is out of date costs only the pass that confirms it.
+_GONE = f"""
+    found AS (
+        SELECT item.* FROM jsonb_to_recordset(%(names)s::jsonb) AS live(namespace text, name text), LATERAL (
+            SELECT id, owner_id FROM engine_inventoryitem WHERE {_IS_ITS_ROW} LIMIT 1) AS item
+        WHERE {IS_HELD}
+    ), locked AS MATERIALIZED (
+        SELECT FROM store_work WHERE resource_id = ANY(ARRAY(SELECT owner_id FROM found))
+        ORDER BY resource_id FOR NO KEY UPDATE
+    ), latest AS MATERIALIZED (
+        SELECT id, owner_id, scope, uid <> '' AND observed IS NOT NULL AS matters FROM engine_inventoryitem
+        WHERE id = ANY(ARRAY(SELECT id FROM found)) AND (SELECT count(*) FROM locked) > 0 FOR NO KEY UPDATE
+    ), absent AS (
+        UPDATE engine_inventoryitem SET observed = NULL, observations = observations + 1, standing = '{Standing.STALE}'
+        WHERE id = ANY(ARRAY(SELECT id FROM latest))
+    ), due(resource, key) AS (SELECT owner_id, scope FROM latest WHERE matters)
+"""
+_EXPECTED = """
+    SELECT namespace, name FROM engine_inventoryitem WHERE {0} AND NOT is_stored
+    UNION ALL SELECT namespace, name FROM engine_orphan WHERE {0}
+""".format(f"{_OF_THE_KIND} AND %(namespace)s IN ('', namespace)")
 
 
 class ChildRecorder(Recorder):
@@ -44,12 +66,18 @@ class ChildRecorder(Recorder):
         }
 
     def _expected(self) -> set[Name]:
-        children, strays = (
-            rows.filter(**self._kind) for rows in (InventoryItem.objects.filter(is_stored=False), Orphan.objects)
-        )
-        return {*children.values_list("namespace", "name"), *strays.values_list("namespace", "name")}
+        return set(db.query(_EXPECTED, {"namespace": ""} | self._kind))
 
     def _record(self, objects: dict[Name, Object | None]) -> None:
+        gone = {name: live for name, live in objects.items() if not (live or name in self._endings)}
+        if gone:
+            names = db.as_json([{"namespace": namespace, "name": name} for namespace, name in gone])
+            marking.mark_selected(_GONE, self._kind | self._fence | {"names": names}, Trigger.CHILD)
+            orphans.record(self._watch, gone)
+        if rest := {name: live for name, live in objects.items() if name not in gone}:
+            self._observe(rest)
+
+    def _observe(self, objects: dict[Name, Object | None]) -> None:
         versions = [
             {"namespace": namespace, "name": name, "version": live and live["metadata"]["resourceVersion"]}
             for (namespace, name), live in objects.items()
@@ -61,8 +89,7 @@ class ChildRecorder(Recorder):
             return
         names = {row[0]: row[2:4] for row in found if row[0] in news}
         criteria = {row[0]: orjson.loads(row[4]) for row in found if row[0] in news}
-        described = {owner for key, owner in news.items() if objects[names[key]] or names[key] in self._endings}
-        secrets = redactors_for(described) if described else {}
+        secrets = redactors_for(set(news.values()))
         observations = {
             key: observe(live, secrets[owner], criteria[key])
             for key, owner in news.items()

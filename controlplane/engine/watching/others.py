@@ -32,6 +32,8 @@ _UPDATE = """
 
 
 class ReferenceRecorder(Recorder):
+    takes_metadata = True
+
     def _expected(self) -> set[Name]:
         references = WatchedReference.objects.filter(**self._kind)
         keys = {key for seen in references.values_list("observed", flat=True) for key in seen or {}}

@@ -20,7 +20,7 @@ _IN_SCOPES = "owner_id = %(owner)s AND scope = ANY(%(scopes)s) ORDER BY id"
 def load(cluster_id: int, batch: list[Lease]) -> dict[UUID, tuple[Pass, str]]:
     """Each pass, with a label for the log."""
     leases = {lease.resource: lease for lease in batch}
-    [cluster], coverage = db.fetch(Cluster, "id = %(id)s", {"id": cluster_id}), Coverage()
+    [cluster], coverage = db.fetch(Cluster, "id = %(id)s", {"id": cluster_id}), Coverage(cluster_id)
     passes, confined = dict[UUID, Pass](), dict[UUID, frozenset[str]]()
     if candidates := [uid for uid, lease in leases.items() if shortcuts.may_apply(lease)]:
         for resource in db.fetch(

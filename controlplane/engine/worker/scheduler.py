@@ -10,7 +10,7 @@ from django.conf import settings
 
 from controlplane.celery_app import PERIODS, WORKER_THREADS
 from controlplane.engine.inventory import orphans
-from controlplane.engine.inventory.coverage import watched_children
+from controlplane.engine.inventory.coverage import CHILD_IS_WATCHED, is_any_opening
 from controlplane.engine.jobs import run_job
 from controlplane.engine.sources import pollers
 from controlplane.engine.watching import polling, upkeep
@@ -18,6 +18,7 @@ from controlplane.engine.worker import batches, lanes, plugins, slow_passes
 from controlplane.history import retention
 from controlplane.monitoring import cluster_probes
 from controlplane.notifications import delivering
+from controlplane.pacing import Pace
 from controlplane.queue import leases, resyncs
 
 GRACE_SECONDS = 2
@@ -25,11 +26,14 @@ TICK_SECONDS = 0.25
 
 # Beside Celery's own threads, which run only what comes through Redis.
 _threads = ThreadPoolExecutor(WORKER_THREADS, thread_name_prefix="scheduler")
+_resyncs, _polls = Pace(), Pace()
 
 
 def _sweep() -> None:
     """Finds what no message announced: timers, retries, resyncs, lapsed leases and lost wake-ups."""
-    resyncs.mark_due(settings.RESYNC_SECONDS, settings.DEEP_RESYNC_SECONDS, watched_children)
+    # Until its watch has opened, a resync would read the cluster, and after a restart that is all of them.
+    seconds = settings.RESYNC_SECONDS * (1.2 if is_any_opening() else 1)
+    resyncs.mark_due(seconds, settings.DEEP_RESYNC_SECONDS, CHILD_IS_WATCHED, _resyncs)
     # What comes due before the next sweep starts on time. No timer is shorter than the period, so none is missed.
     for seconds in leases.seconds_until_due(within=PERIODS["sweep"] + TICK_SECONDS):
         alarm = threading.Timer(seconds, _start, [_start_passes])
@@ -49,7 +53,7 @@ def _start_passes() -> None:
 
 
 def _poll() -> None:
-    polling.poll_unwatched()
+    _polls.run(polling.poll_unwatched)
     orphans.report()
 
 

@@ -11,7 +11,7 @@ from controlplane.postgres import planning
 
 
 class Command(ServingCommand):
-    help = "Run a Celery worker that lists and watches clusters. Any number may run; each kind has one holder."
+    help = "Run a Celery worker that lists and watches clusters. Any number may run; they share the clusters."
 
     def handle(self, *args: Any, **options: Any) -> None:
         planning.reuse_plans_in_this_process()
@@ -20,5 +20,6 @@ class Command(ServingCommand):
         holder = WatchHolder()
         holder.start()
         worker_shutdown.connect(lambda **signal_arguments: holder.stop(), weak=False)
-        heartbeats.keep_reporting("watch")
+        # Its probes move a counter of every cluster, which need not be a row write for each report.
+        heartbeats.keep_reporting("watch", counters_every=12)
         run_worker([WATCH_QUEUE], threads=2)
