@@ -19,6 +19,7 @@ from benchmarks.speed.flux import Programs
 from benchmarks.speed.growth import growth
 from benchmarks.speed.interfaces import interfaces
 from benchmarks.speed.sources import sources
+from benchmarks.speed.thousand import thousand
 
 Parts = dict[str, Callable[[], measures.Figures]]
 REPEATED: Parts = {"floor": measures.floor, "kopf": measures.kopf, "ours": measures.ours, "singly": measures.singly}
@@ -28,7 +29,14 @@ LONG: Parts = {
     "bystanders": measures.bystanders,
     "commits": commits,
 }
-SCALED = {"growth": growth, "sources": sources, "forms": forms, "fleets": fleets, "dashboard": dashboard}
+SCALED = {
+    "growth": growth,
+    "sources": sources,
+    "forms": forms,
+    "fleets": fleets,
+    "dashboard": dashboard,
+    "thousand": thousand,
+}
 # They take the scale too, and leave Flux out without its programs.
 BESIDE_FLUX: dict[str, Callable[[float, Programs | None], measures.Figures]] = {
     "far": far,
