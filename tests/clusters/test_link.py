@@ -17,7 +17,7 @@ from controlplane.clusters.wire.connections import MOST_UNREAD_BYTES
 from tests.support.objects import CONFIG_MAP, config_map
 from tests.support.relays import Relay
 
-NOTHING = {"labelSelector": "no=such", "resourceVersion": "0"}
+ALL = "/api/v1/configmaps"
 
 
 def using(endpoint, use, quiet_seconds=15):
@@ -26,6 +26,11 @@ def using(endpoint, use, quiet_seconds=15):
             return await asyncio.wait_for(use(one), 20)
 
     return uvloop.run(run())
+
+
+async def from_now(one, path, selector=""):
+    query = {"labelSelector": selector}
+    return query | {"resourceVersion": orjson.loads(await one.fetch(path, query))["metadata"]["resourceVersion"]}
 
 
 def version(one):
@@ -47,9 +52,9 @@ def test_watches_share_a_connection_until_it_is_full(relay, monkeypatch):
     monkeypatch.setattr(http2, "MOST_STREAMS", 8)
 
     async def use(one):
-        path = (await one.route(CONFIG_MAP)).path()
+        path, nothing = (await one.route(CONFIG_MAP)).path(), await from_now(one, ALL, "no=such")
         for count, connections in ((8, 1), (1, 2)):
-            await asyncio.gather(*(one.watch(path, NOTHING) for _ in range(count)))
+            await asyncio.gather(*(one.watch(path, nothing) for _ in range(count)))
             assert len(relay.connections) == connections
 
     using(relay.endpoint, use)
@@ -63,7 +68,7 @@ def test_pings_keep_a_quiet_watch_and_end_a_dead_one(relay, monkeypatch):
             pass
 
     async def use(one):
-        reading = asyncio.create_task(read_all(await one.watch("/api/v1/configmaps", NOTHING)))
+        reading = asyncio.create_task(read_all(await one.watch(ALL, await from_now(one, ALL, "no=such"))))
         await asyncio.sleep(2)
         assert not reading.done()
         relay.silence()
@@ -75,12 +80,12 @@ def test_pings_keep_a_quiet_watch_and_end_a_dead_one(relay, monkeypatch):
 
 
 def test_an_answer_that_nobody_reads_holds_up_no_other_and_arrives_whole(harness, endpoint):
-    for name in "abc":
-        harness.cluster.create(config_map(name, text="x" * MOST_UNREAD_BYTES))
     path = f"/api/v1/namespaces/{harness.namespace}/configmaps"
 
     async def use(one):
-        unread, names = await one.watch(path, {"resourceVersion": "0"}), []
+        unread, names = await one.watch(path, await from_now(one, path)), []
+        for name in "abc":
+            harness.cluster.create(config_map(name, text="x" * MOST_UNREAD_BYTES))
         assert len(orjson.loads(await one.fetch(path, {}))["items"]) == 3
         while len(names) < 3:
             names += [event["object"]["metadata"]["name"] for event in await unread.read()]
@@ -136,7 +141,7 @@ def test_a_429_holds_later_requests_back(proxy):
     async def use(one):
         for _ in range(2):
             with pytest.raises(ApiError, match="slow down") as held:
-                await one.watch("/api/v1/configmaps", {})
+                await one.watch(ALL, {})
             assert held.value.retry_after > 20
 
     using(proxy.endpoint, use)
