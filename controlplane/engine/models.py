@@ -154,7 +154,9 @@ class WatchedReference(ClusterKind):
 
 
 WATCHER_LEASE_SECONDS = 5
-LIVE_WATCHERS = f"SELECT uid FROM engine_watcher WHERE renewed_at > now() - interval '{WATCHER_LEASE_SECONDS}s'"
+# The order lets it use an index. The engine's penalty for a table scan would drown every other cost in the plan.
+LIVE_WATCHERS = f"""SELECT uid FROM engine_watcher WHERE renewed_at > now() - interval '{WATCHER_LEASE_SECONDS}s'
+    ORDER BY uid"""
 # Of a watch. It has opened under a watcher that still runs, and that would have stored any problem since.
 IS_HEARD = f"coalesce(heard_at IS NOT NULL AND watcher_id IN ({LIVE_WATCHERS}), false)"
 # When it was last known to work.

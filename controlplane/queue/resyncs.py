@@ -11,7 +11,7 @@ from controlplane.queue.leases import code_in_force
 # Their rows are locked meanwhile, which a heal may have to wait for.
 _AT_ONCE = 200
 _CONFIRM = """
-    UPDATE store_work SET passed_at = now() WHERE resource_id IN (
+    UPDATE store_work SET passed_at = now() WHERE resource_id = ANY(ARRAY(
         SELECT resource_id FROM store_work AS work JOIN store_resource AS resource ON resource.uid = resource_id
         WHERE resource_id = ANY(%(ids)s) AND due_at IS NULL AND passed_by = %(code)s
           AND resource.kind = ANY(%(kinds)s) AND resource.state = 'Ready'
@@ -25,7 +25,7 @@ _CONFIRM = """
                   SELECT state FROM store_resource WHERE (cluster_id, "group", kind, namespace, name)
                       = (need.cluster_id, %(groups)s::jsonb ->> need.kind, need.kind, need.namespace, need.name)
                   ) IS DISTINCT FROM 'Ready')
-        FOR NO KEY UPDATE OF work SKIP LOCKED)
+        FOR NO KEY UPDATE OF work SKIP LOCKED))
     RETURNING resource_id
 """
 
