@@ -25,6 +25,7 @@ resources:
 memory:
   web: 512Mi
   worker: 1Gi
+  # A watcher that holds 1,000 clusters takes about 500Mi.
   watch: 256Mi
   beat: 256Mi
 
