@@ -1,7 +1,18 @@
 """Situations that must end in progress, or in advice that holds."""
 
+from controlplane.apply.labels import PRUNE
 from controlplane.store.models import Resource
-from tests.support.objects import BINDING, CONFIG_MAP, NAMESPACE, bundle, cluster_bundle, config_map, secret
+from tests.support.objects import (
+    BINDING,
+    CLAIM,
+    CONFIG_MAP,
+    NAMESPACE,
+    bundle,
+    cluster_bundle,
+    config_map,
+    secret,
+    workload,
+)
 
 
 def test_a_bundle_in_a_terminating_namespace_says_so_and_can_be_deleted(harness):
@@ -46,3 +57,16 @@ def test_raw_manifests_sent_as_resources_get_one_piece_of_advice(harness, api):
     answer = api("POST", "/clusters/sandbox/plan", {"kind": "List", "items": [config_map("a"), config_map("b")]})
     [cause] = answer.json()["details"]["causes"]
     assert "/objects" in cause["message"]
+
+
+def test_a_claim_that_waits_for_its_pods_does_not_hold_back_their_older_workload(harness):
+    web = workload("web", replicas=0)
+    harness.until_ready(harness.apply(bundle(web)))
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    metadata = {"name": "data", "annotations": {PRUNE: "true"}, "finalizers": ["test.example/in-use"]}
+    app = harness.apply(bundle(web, {"apiVersion": "v1", "kind": CLAIM.kind, "metadata": metadata, "spec": spec}))
+    harness.run_pass(app)
+    harness.act("delete", app)
+    harness.run_pass(app)
+    assert [child["name"] for child in harness.children(app)] == ["data"]
+    harness.cluster.patch(CLAIM, "data", {"metadata": {"finalizers": None}})

@@ -122,7 +122,7 @@ class Pruner:
         return (owns is None or owns.pruned) and not item.is_hook and item.key not in self._idle_hooks
 
     def _remove(self, items: Sequence[InventoryItem], why: str) -> Result | None:
-        """The newest first. One that stays holds back the rest of its scope, but for its own batch."""
+        """The newest first. One that stays holds back only later turns, since it may wait for another of its own."""
         session, done, held_scopes = self._session, list[Attempt](), set[str]()
         turns = {item.key: _turn(item, session.subject.prune_policy.wave_of(item)) for item in items}
 
@@ -136,10 +136,9 @@ class Pruner:
             return one
 
         for turn in sorted(set(turns.values())):
-            due = [item for item in reversed(items) if turns[item.key] == turn]
+            due = [item for item in reversed(items) if turns[item.key] == turn and item.scope not in held_scopes]
             for batch in tiers.batches(due, lambda item: tiers.tier_of(session, item.ref)):
-                if free := [item for item in batch if item.scope not in held_scopes]:
-                    done += tiers.work_on(session, free, begin, work)
+                done += tiers.work_on(session, batch, begin, work)
         return still_there(children_of([one for one in done if not one.is_withheld]))
 
 
