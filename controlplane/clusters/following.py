@@ -107,14 +107,16 @@ class Reflector:
         delay = FIRST_RETRY_SECONDS
         while True:
             started, has_ended = time.monotonic(), False
+            is_listing = started >= self._relist_at
             try:
                 route = await self._link.route(self.type)
-                if started >= self._relist_at:
+                if is_listing:
                     await self._list(route)
+                    is_listing = False
                 await self._watch(route)
                 has_ended = True
             except Exception as error:
-                self._recover(error)
+                self._recover(error, is_listing)
             # Failed or not, a watch that ends at once must not be reopened in a tight loop.
             if time.monotonic() - started > (0.9 if has_ended else LONGEST_RETRY_SECONDS):
                 pause, delay = 0.0, FIRST_RETRY_SECONDS
@@ -177,14 +179,15 @@ class Reflector:
         finally:
             alarm.cancel()
 
-    def _recover(self, error: Exception) -> None:
+    def _recover(self, error: Exception, is_listing: bool) -> None:
         if isinstance(error, ApiError):
             if error.code == 404:
                 self._link.forget_routes()
             # 504 is the server's answer to a version that it has not reached.
             if error.code in (404, 410, 504):
                 self._relist_at = 0
-            if error.code == 410:
+            # A list that expires may do so every time, and nothing is being followed meanwhile.
+            if error.code == 410 and not is_listing:
                 return
         self.is_failing = True
         if isinstance(error, ApiError) and error.code == 403:

@@ -10,6 +10,7 @@ from controlplane.engine.watching.holder import WatchHolder
 from controlplane.store.models import Work
 from reconcilers import Step
 from reconcilers.testing import eventually
+from tests.support.answers import status as refusal
 from tests.support.objects import CONFIG_MAP, config_map
 from tests.support.widgets import widget, widget_provider
 
@@ -33,6 +34,15 @@ def test_a_silent_watch_is_reopened_and_the_drift_healed(short_watches, harness,
     assert harness.runs(ready)[-1]["triggers"] == ["child"]
     [status] = api("GET", "/clusters/sandbox").json()["status"]["watches"]
     assert (status["lists"], status["ageSeconds"] < 5, status["holder"]) == (1, True, Watcher.objects.get().name)
+
+
+def test_a_watch_whose_lists_keep_expiring_is_not_trusted(short_watches, harness, ready, proxy):
+    eventually(Watch.objects.live().exists)
+    proxy.intercept = lambda request: refusal(410, "too old", "Expired") if "/configmaps?" in request.path else None
+    eventually(lambda: "too old" in Watch.objects.get().problem, 10)
+    assert not Watch.objects.live().exists()
+    proxy.intercept = lambda request: None
+    eventually(Watch.objects.live().exists)
 
 
 def test_a_child_deleted_while_nobody_watches_is_back_with_the_watcher(harness, ready):
