@@ -119,7 +119,9 @@ def _round_without_fencing(lab: Lab, checker: Checker, freeze: Callable[[], bool
     for _ in range(3):
         supervisor.start(*(replace(unfenced, name=name) for name in WORKERS))
         _inject(lab, {"freeze": freeze}, 1, random.Random(seed))
-        # The thawed worker finishes its pass before it stops.
+        # A worker that froze while it was starting would die of the signal, with its pass unfinished.
+        with suppress(TimeoutError):
+            wait_for(lambda: list(checker.lasting()), 10, every=1)
         stop_workers()
         if violations := list(checker.lasting()):
             break
