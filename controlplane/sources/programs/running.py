@@ -32,7 +32,12 @@ MOST_RENDERERS = 8
 _LIMITED = '{ ulimit -c 0; ulimit -d "$1"; ulimit -f "$2"; } 2>/dev/null; shift 2; exec "$@"'
 _CANNOT_EXECUTE = (126, 127)
 # In the words of Go's runtime and of git. A chart's own message begins otherwise.
-_OUT_OF_MEMORY = re.compile(r"^fatal(?: error)?: .*(?:out of memory|cannot allocate memory)", re.I | re.M)
+_OUT_OF_MEMORY = re.compile(
+    r"^fatal(?: error)?: .*(?:out of memory|cannot allocate memory)"
+    # Go's collector does not check what it gets when it asks for memory itself.
+    r"|\ASIGSEGV: .*\n.* addr=0x0\n\ngoroutine 0 .*\nruntime\.",
+    re.I | re.M,
+)
 _FILE_TOO_LARGE = re.compile(rf": file too large$|^error: .* died of signal {signal.SIGXFSZ:d}$", re.I | re.M)
 
 _renderers = threading.Semaphore(MOST_RENDERERS)
