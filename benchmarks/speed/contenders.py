@@ -89,7 +89,9 @@ class Ours:
         lab.start_product()
 
     def create(self, count: int, cluster: str = "sandbox") -> None:
-        applied = "SELECT count(*) FROM store_resource WHERE status @> '{\"objects\": 3}'"
+        # A bundle that waits for its namespace's access counts its objects too, so the count alone proves nothing.
+        applied = """SELECT count(*) / 3 FROM engine_inventoryitem WHERE applied_manifest <> ''
+            AND kind IN ('ServiceAccount', 'Service', 'Deployment') AND name LIKE 'app-%'"""
         expected = self._lab.number(applied) + count
         self.submit(count, cluster)
         wait_for(lambda: self._lab.number(applied) == expected, 60 + count / 10, every=max(0.05, count / 20_000))
