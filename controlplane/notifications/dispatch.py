@@ -16,6 +16,7 @@ from controlplane.store.delegation import AUTHORING
 from controlplane.store.models import Resource
 
 BATCH = 500
+LOCK = "hashtext('notifications')"
 _IS_DUE = """
     SELECT EXISTS (SELECT FROM notifications_outboxentry)
         OR EXISTS (SELECT FROM notifications_thread WHERE due_at <= %(now)s)
@@ -38,7 +39,7 @@ def dispatch() -> None:
     while db.query(_IS_DUE, {"now": clock.now()})[0][0]:
         with transaction.atomic():
             # One at a time, since the order of a subject's observations matters.
-            if not db.query("SELECT pg_try_advisory_xact_lock(hashtext('notifications'))")[0][0]:
+            if not db.query(f"SELECT pg_try_advisory_xact_lock({LOCK})")[0][0]:
                 return
             # The lock keeps a notifier from being removed under its new deliveries, and holds up no sender.
             # It comes before those on threads, as it does in a removal.

@@ -5,6 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from controlplane.db import query
+from controlplane.notifications.dispatch import LOCK
 from controlplane.notifications.models import Delivery, DeliveryState, OutboxEntry, Thread
 
 
@@ -16,6 +17,6 @@ def forget_before(limit: Any, most: int) -> None:
 
 def erase(uids: Collection[UUID]) -> None:
     """They may quote what is being erased. The lock waits for a dispatch that has read them already."""
-    query("SELECT pg_advisory_xact_lock(hashtext('notifications'))")
+    query(f"SELECT pg_advisory_xact_lock({LOCK})")
     for model in (OutboxEntry, Thread, Delivery):
         model.objects.filter(resource_uid__in=uids).delete()
