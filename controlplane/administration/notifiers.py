@@ -99,7 +99,7 @@ def deliveries_of(author: Author, notifier: Notifier) -> QuerySet[Delivery]:
 def delivery_document(delivery: Delivery) -> Object:
     outcome = {"state": delivery.state, "attempts": delivery.attempts, "problem": delivery.problem}
     attempted = {"attemptedAt": timestamp(delivery.attempted_at)} if delivery.attempted_at else {}
-    return {"id": f"msg_{delivery.uid.hex}"} | Message.from_document(delivery.message).payload() | outcome | attempted
+    return {"id": delivery.message_id} | Message.from_document(delivery.message).payload() | outcome | attempted
 
 
 def add(author: Author, sent: Object) -> Saved:

@@ -37,11 +37,11 @@ _CLAIM = """
 """
 _KEEP = """
     UPDATE notifications_notifier SET lease = %(next)s, free_at = now() + %(length)s, failures = %(failures)s
-    WHERE id = %(id)s AND lease = %(lease)s RETURNING 1
+    WHERE id = %(id)s AND lease = %(lease)s
 """
 _senders: set[threading.Thread] = set()
 
-Send = Callable[[Notifier, Delivery], None]
+Send = Callable[[Notifier, Message, str], None]
 
 
 def start_due() -> list[threading.Thread]:
@@ -84,13 +84,13 @@ def _give_up_on_old(notifier: Notifier) -> None:
 
 def _attempt(send: Send, notifier: Notifier, delivery: Delivery) -> float | None:
     """None if the delivery is settled, and otherwise how long the receiver asks us to wait."""
-    subject = Message.from_document(delivery.message).subject
+    message = Message.from_document(delivery.message)
     delivery.state, delivery.problem, wait = DeliveryState.DELIVERED, "", None
     try:
-        if subject.kind != "Notifier" and not Audience(notifier).may_hear(subject):
+        if message.subject.kind != "Notifier" and not Audience(notifier).may_hear(message.subject):
             raise UndeliveredError(f"{notifier.authority['name']} may no longer view it.", is_final=True)
         db.release_connection()
-        send(notifier, delivery)
+        send(notifier, message, delivery.message_id)
     except UndeliveredError as error:
         delivery.state = DeliveryState.FAILED if error.is_final else DeliveryState.PENDING
         delivery.problem, wait = str(error), None if error.is_final else error.retry_after
@@ -106,12 +106,11 @@ def _attempt(send: Send, notifier: Notifier, delivery: Delivery) -> float | None
 def _sender() -> Iterator[Send]:
     with closing(services.Services()) as apprise:
 
-        def send(notifier: Notifier, delivery: Delivery) -> None:
-            message = Message.from_document(delivery.message)
+        def send(notifier: Notifier, message: Message, message_id: str) -> None:
             if notifier.commit_status:
                 forges.send(notifier, message)
             elif webhooks.takes(notifier.secrets.url):
-                webhooks.send(notifier, message, delivery.uid)
+                webhooks.send(notifier, message, message_id)
             else:
                 apprise.send(notifier, message)
 

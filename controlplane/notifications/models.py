@@ -104,3 +104,8 @@ class Delivery(Record):
 
     def __str__(self) -> str:
         return f"{self.subject} to {self.notifier_id}"
+
+    @property
+    def message_id(self) -> str:
+        """As a receiver and the API see it."""
+        return f"msg_{self.uid.hex}"

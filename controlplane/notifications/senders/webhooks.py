@@ -4,7 +4,6 @@ import base64
 import re
 import secrets
 from contextlib import suppress
-from uuid import UUID
 
 import orjson
 from django.utils import timezone
@@ -33,8 +32,8 @@ def is_key(text: str) -> bool:
     return False
 
 
-def send(notifier: Notifier, message: Message, uid: UUID) -> None:
-    stored, body, now, name = notifier.secrets, orjson.dumps(message.payload()), timezone.now(), f"msg_{uid.hex}"
+def send(notifier: Notifier, message: Message, name: str) -> None:
+    stored, body, now = notifier.secrets, orjson.dumps(message.payload()), timezone.now()
     signature = Webhook(stored.secret).sign(name, now, body)
     headers = {"webhook-id": name, "webhook-timestamp": str(int(now.timestamp())), "webhook-signature": signature}
     web.request(notifier, stored.url, headers, body)
