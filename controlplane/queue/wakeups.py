@@ -82,9 +82,9 @@ def _send(queue: str, task: str, *arguments: Any) -> None:
     _unless_down(send)
 
 
-def received(task: str, *arguments: Any) -> None:
+def received(task: str) -> None:
     """Called by a task before it looks, so that later work sends a new message."""
-    _unless_down(lambda: _redis().delete(_flag(task, *arguments)))
+    _unless_down(lambda: _redis().delete(_flag(task)))
 
 
 def wake_reconcilers(cluster_id: int) -> None:
