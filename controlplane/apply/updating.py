@@ -12,6 +12,10 @@ from controlplane.clusters.errors import ApiError
 from controlplane.documents.values import Object, dig
 from controlplane.kinds.signals import Stall
 
+# How often an object is read anew after `Outdated`.
+ATTEMPTS = 4
+KEEPS_CHANGING = "it keeps changing while we write to it"
+
 
 class Outdated(Exception):
     """The object changed between our read and our write."""

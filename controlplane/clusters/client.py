@@ -129,9 +129,13 @@ class ClusterClient:
         path = self._path(ref) + (f"/{subresource}" if subresource else "")
         return self._write(ref, "PATCH", path, self._write_options, patch, "application/merge-patch+json")
 
-    def delete(self, ref: ObjectRef, uid: str) -> bool:
-        """Ask for the object with this uid to go. True if the server says that it has; finalizers may keep it."""
-        options: Object = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
+    def delete(self, ref: ObjectRef, uid: str, version: str = "") -> bool:
+        """Ask for the object with this uid to go. True if the server says that it has; finalizers may keep it.
+
+        With a `version`, it raises a Conflict if the object has changed since.
+        """
+        preconditions = {"uid": uid} | ({"resourceVersion": version} if version else {})
+        options: Object = {"preconditions": preconditions, "propagationPolicy": "Background"}
         if "dryRun" in self._write_options:
             options["dryRun"] = ["All"]
         try:
@@ -139,7 +143,7 @@ class ClusterClient:
                 ref, "DELETE", self._path(ref), {"dryRun": "All"} if "dryRun" in options else {}, options
             )
         except ApiError as error:
-            if error.reason not in ("NotFound", "Conflict"):
+            if error.reason != "NotFound" and (version or error.reason != "Conflict"):
                 raise
             return False
         # One that stays for now is answered with the object itself.

@@ -26,14 +26,20 @@ FRESH_SECONDS = 1.0
 _is_alone = ContextVar("alone", default=False)
 
 
-def run(jobs: Sequence[Callable[[], T]], limit: Limit, before_waiting: Callable[[int], None]) -> list[T]:
+def run(
+    jobs: Sequence[Callable[[], T]], limit: Limit, before_waiting: Callable[[int], None] = lambda position: None
+) -> list[T]:
     """Their results, in order. Once one raises no more begin, and those under way end before that is raised here.
 
-    `before_waiting` gets the position of the job for whose answer the thread is about to wait.
+    `before_waiting` gets the position of the job for whose answer the thread is about to wait. Within a job of
+    another run they go one by one, and that run waits, so that no slow neighbour ages what they have read.
     """
+    if isinstance(getcurrent(), _Strand):
+        with alone():
+            return [job() for job in jobs]
     results: list[T] = []
     while len(results) < len(jobs):
-        if (width := limit.width_for(len(jobs) - len(results))) > 1 and not isinstance(getcurrent(), _Strand):
+        if (width := limit.width_for(len(jobs) - len(results))) > 1:
             with limit.share() as ask, ThreadPoolExecutor(width, "request") as senders:
                 return _Run(jobs, results, width, ask, senders, before_waiting).finish()
         results.append(jobs[len(results)]())
@@ -48,7 +54,7 @@ def wait_for(exchange: Callable[[], A], is_read: bool) -> A:
 
 @contextmanager
 def alone() -> Iterator[None]:
-    """No other job runs meanwhile, for they would ask the same."""
+    """No other job runs meanwhile."""
     token = _is_alone.set(True)
     try:
         yield

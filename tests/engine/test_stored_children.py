@@ -3,6 +3,7 @@
 import pytest
 
 from controlplane.clusters.models import Cluster
+from controlplane.engine.reconcile import cascades
 from controlplane.store.models import Resource
 from reconcilers import Apply, Owns, Step
 from tests.support.objects import ADOPT, BUNDLE, actions_of, bundle
@@ -50,6 +51,17 @@ def test_a_strangers_is_a_conflict_until_it_is_adopted_and_a_marked_one_is_kept(
     harness.act("abandon", rival)
     harness.until_ready(harness.apply(widget()))
     assert [action for action, _, _ in actions_of(harness.runs(owner))] == ["adopted", "kept"]
+    assert bundles() == [("sandbox", "inner")]
+
+
+def test_a_mark_that_is_set_just_before_the_deletion_counts(harness, monkeypatch):
+    def mark(*arguments):
+        harness.apply(bundle(name="inner", metadata={"annotations": {"helm.sh/resource-policy": "keep"}}))
+        return []
+
+    harness.until_ready(harness.apply(widget(bundle(name="inner"))))
+    monkeypatch.setattr(cascades, "contents_of", mark)
+    harness.run_pass(harness.apply(widget()))
     assert bundles() == [("sandbox", "inner")]
 
 

@@ -1,12 +1,16 @@
 """What the cluster deletes along with a Namespace or a CRD, and whether any of that must stay."""
 
+import time
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, compress
 
 from django.db.models import Q
 
 from controlplane.apply import labels, quirks
 from controlplane.apply.changes import Change, ChangeAction, Note
-from controlplane.clusters import catalogue
+from controlplane.clusters import catalogue, overlap
+from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.errors import ApiError
 from controlplane.clusters.references import ObjectRef, ObjectType
 from controlplane.documents.values import Object, dig
@@ -32,26 +36,41 @@ def contents_of(session: Session, ref: ObjectRef, live: Object) -> list[Object]:
     """Raises if any kind cannot be listed: what cannot be seen may be what has to stay."""
     if not cascades(ref.type):
         return []
+    client = session.clusters.client(ref.cluster)
+    limit = client.transport.limit
     if ref.type.kind == quirks.NAMESPACE.kind:
-        groups, namespace = catalogue.group_versions(session.clusters.client(ref.cluster)), ref.name
-        kinds = [
-            kind for group in groups for kind in catalogue.kinds_in(session.clusters.client(ref.cluster), group, True)
-        ]
+        groups = [partial(_namespaced_kinds, client, group) for group in catalogue.group_versions(client)]
+        kinds, namespace = list(chain.from_iterable(overlap.run(groups, limit))), ref.name
     else:
         kinds, namespace = quirks.served_by(live)[:1], ""
+
+    def look_at(some: Sequence[ObjectType]) -> list[list[Object]]:
+        return overlap.run([partial(_heads, client, kind, namespace) for kind in some], limit)
+
     try:
-        return [
-            {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": one["metadata"]}
-            for kind in kinds
-            for page in session.clusters.client(ref.cluster).pages(kind, namespace)
-            for one in page["items"]
-            if "deletionTimestamp" not in one["metadata"]
-        ]
+        began, found = time.monotonic(), look_at(kinds)
+        # No precondition covers the contents, so those that a slow list has aged are looked at again.
+        if len(kinds) > 1 and time.monotonic() - began > overlap.FRESH_SECONDS:
+            found = look_at(list(compress(kinds, found)))
+        return list(chain.from_iterable(found))
     except ApiError as error:
         if not error.is_about_rights:
             raise
         why = f"{ref} is deleted only once we have seen that it holds nothing to keep: {error}"
         raise Stall(f"{why}. Allow listing everything in it, or delete it by hand.", "Forbidden") from None
+
+
+def _namespaced_kinds(client: ClusterClient, versions: list[str]) -> list[ObjectType]:
+    return list(catalogue.kinds_in(client, versions, namespaced_only=True))
+
+
+def _heads(client: ClusterClient, kind: ObjectType, namespace: str) -> list[Object]:
+    return [
+        {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": one["metadata"]}
+        for page in client.pages(kind, namespace)
+        for one in page["items"]
+        if "deletionTimestamp" not in one["metadata"]
+    ]
 
 
 def reason_to_keep(session: Session, ref: ObjectRef, contents: Sequence[Object], is_replaced: bool) -> str | None:

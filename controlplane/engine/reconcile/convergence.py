@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from controlplane.apply import drift, labels, quirks
 from controlplane.apply.changes import Change, ChangeAction, Notice
 from controlplane.apply.manifests import Desired
-from controlplane.apply.updating import MustReplace, Outdated
+from controlplane.apply.updating import ATTEMPTS, KEEPS_CHANGING, MustReplace, Outdated
 from controlplane.clusters.errors import ApiError, ClusterError
 from controlplane.documents.values import Object
 from controlplane.engine.inventory import contention, ownership
@@ -23,8 +23,6 @@ from controlplane.kinds.context import Child
 from controlplane.kinds.registry import AnyStep
 from controlplane.kinds.signals import Stall
 from controlplane.store.annotations import ADOPT
-
-ATTEMPTS = 4
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Convergence:
             if self.step.yields_to_others:
                 return self._foreign()
             raise
-        raise ClusterError("it keeps changing while we write to it")
+        raise ClusterError(KEEPS_CHANGING)
 
     def _without_reading(self) -> Work[Child | None]:
         """Nothing has changed, or the object is simply new."""
@@ -185,9 +183,11 @@ class Convergence:
 
     def _replace(self, item: InventoryItem, live: Object, why: str) -> Work[Child]:
         session, destination, ref = self.session, self.destination, self.desired.ref
-        casualties = removal.refuse_replacing_kept(session, self.desired, live, why, self.step.name)
+        removal.refuse_replacing_kept(session, self.desired, live, why, self.step.name)
         destination.check_replacement(self.desired)
-        destination.delete(item)
+        # Again, since that check may have waited for a webhook while something in the object was marked.
+        casualties = removal.refuse_replacing_kept(session, self.desired, live, why, self.step.name)
+        destination.delete(item, live)
         yield from casualties
         yield Change(ref, ChangeAction.REPLACED, why, self.step.name)
         if not session.writer.waits:

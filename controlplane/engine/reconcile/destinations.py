@@ -7,9 +7,12 @@ from controlplane.apply import labels, managed_fields, manifests
 from controlplane.apply.applier import Applier, Difference
 from controlplane.apply.changes import Applied, Change
 from controlplane.apply.manifests import Desired
+from controlplane.apply.updating import ATTEMPTS, Outdated
+from controlplane.clusters import overlap
+from controlplane.clusters.errors import ApiError
 from controlplane.clusters.models import Cluster
 from controlplane.clusters.references import ObjectRef
-from controlplane.documents.values import Object
+from controlplane.documents.values import Object, dig
 from controlplane.engine.inventory import ownership
 from controlplane.engine.inventory.criteria import criteria_for
 from controlplane.engine.inventory.observed import Observed, ObservedMetadata, observe
@@ -61,8 +64,8 @@ class Destination(Protocol):
 
     def check_replacement(self, desired: Desired) -> None: ...
 
-    def delete(self, item: InventoryItem) -> bool:
-        """Whether it is known to have gone."""
+    def delete(self, item: InventoryItem, live: Object) -> bool:
+        """Whether it is known to have gone. Raises Outdated if it may have been marked since `live` was read."""
 
     def let_go(self, item: InventoryItem, live: Object) -> None:
         """Take our labels off, and leave a mark by which this resource can take it back."""
@@ -121,8 +124,24 @@ class ClusterDestination(Applier):
     def drift_in(self, item: InventoryItem, live: Object) -> Object | None:
         return self.drift_from(item.applied, live, manifests.sensitive_paths(self._subject.provider, item.type))
 
-    def delete(self, item: InventoryItem) -> bool:
-        return self._clusters.fenced(item.remote, is_removal=True).delete(item.ref, item.uid)
+    def delete(self, item: InventoryItem, live: Object) -> bool:
+        def send(version: str) -> bool:
+            return self._clusters.fenced(item.remote, is_removal=True).delete(item.ref, item.uid, version)
+
+        for _ in range(ATTEMPTS):
+            try:
+                return send(live["metadata"].get("resourceVersion", ""))
+            except ApiError as error:
+                if error.reason != "Conflict":
+                    raise
+            with overlap.alone():
+                judged, live = live, self.read(item.ref) or {}
+            if dig(live, "metadata", "uid") != item.uid or "deletionTimestamp" in live["metadata"]:
+                return False
+            if any(live["metadata"].get(key) != judged["metadata"].get(key) for key in ("labels", "annotations")):
+                raise Outdated
+        # Its status changes faster than a request travels, and its marks were the same a moment ago.
+        return send("")
 
     def let_go(self, item: InventoryItem, live: Object) -> None:
         uid = live["metadata"]["uid"]

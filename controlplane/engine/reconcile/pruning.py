@@ -1,6 +1,6 @@
 """The children that no step has handled: which of them go, in which order, and what holds that back."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -135,9 +135,13 @@ class Pruner:
                 held_scopes.add(item.scope)
             return one
 
+        def tier(item: InventoryItem) -> Hashable:
+            # The many lists of what it holds overlap instead, and so are fresh when it is deleted.
+            return None if cascades.cascades(item.type) else tiers.tier_of(session, item.ref)
+
         for turn in sorted(set(turns.values())):
             due = [item for item in reversed(items) if turns[item.key] == turn and item.scope not in held_scopes]
-            for batch in tiers.batches(due, lambda item: tiers.tier_of(session, item.ref)):
+            for batch in tiers.batches(due, tier):
                 done += tiers.work_on(session, batch, begin, work)
         return still_there(children_of([one for one in done if not one.is_withheld]))
 

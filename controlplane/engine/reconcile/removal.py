@@ -1,11 +1,14 @@
 """Takes one child out of the inventory, for pruning and deletion alike: deleted, or kept and released."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from controlplane.apply import quirks
 from controlplane.apply.changes import Change, ChangeAction, Note
 from controlplane.apply.manifests import Desired
+from controlplane.apply.updating import ATTEMPTS, KEEPS_CHANGING, Outdated
+from controlplane.clusters.errors import ClusterError
 from controlplane.documents.values import Object
 from controlplane.engine.inventory import ownership
 from controlplane.engine.models import InventoryItem
@@ -20,8 +23,15 @@ from controlplane.store.models import PRUNE_NEEDS_CONFIRMATION
 
 def remove(session: Session, item: InventoryItem, why: str) -> Work[Child]:
     """Current once the object is out of the inventory."""
-    ref, destination, gone = item.ref, session.destination_of(item), Child(item.ref, "Current", "it is gone")
     session.writer.permit("is yet to be removed")
+    for _ in range(ATTEMPTS):
+        with suppress(Outdated):
+            return (yield from _read_and_remove(session, item, why))
+    raise ClusterError(KEEPS_CHANGING)
+
+
+def _read_and_remove(session: Session, item: InventoryItem, why: str) -> Work[Child]:
+    ref, destination, gone = item.ref, session.destination_of(item), Child(item.ref, "Current", "it is gone")
     live = destination.read(ref)
     if live and not ownership.is_ours(item, live):
         yield from disown(session, item, live)
@@ -54,7 +64,7 @@ def _keep_or_delete(session: Session, item: InventoryItem, live: Object, why: st
         if session.writer.waits:
             raise Stall(waiting, PRUNE_NEEDS_CONFIRMATION)
         yield Note(waiting)
-    has_gone = session.destination_of(item).delete(item)
+    has_gone = session.destination_of(item).delete(item, live)
     yield from cascades.casualties(session, ref, contents, item.step)
     yield Change(ref, ChangeAction.DELETED, why, item.step)
     return None, has_gone

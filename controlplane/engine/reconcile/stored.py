@@ -163,9 +163,13 @@ class StoreDestination:
     def check_replacement(self, desired: Desired) -> None:
         """The write path has found nothing else wrong with it."""
 
-    def delete(self, item: InventoryItem) -> bool:
-        with self._saving(is_removal=True) as batch, suppress(NotFound, Conflict):
-            batch.delete(self._target(item.ref), Preconditions(uid=item.uid))
+    def delete(self, item: InventoryItem, live: Object) -> bool:
+        as_judged = Preconditions(uid=item.uid, revision=self._rows[live["metadata"]["uid"]].revision)
+        with self._saving(is_removal=True) as batch, suppress(NotFound):
+            try:
+                batch.delete(self._target(item.ref), as_judged)
+            except Conflict:
+                raise Outdated from None
         return False
 
     def let_go(self, item: InventoryItem, live: Object) -> None:
