@@ -126,6 +126,16 @@ def test_a_plugin_that_is_slow_stalls_nothing_else(relay):
     using(replace(relay.endpoint, credentials=Credentials(plugin=plugin)), use)
 
 
+def test_a_connection_that_lasts_forgets_its_old_requests(relay):
+    async def use(one):
+        for _ in range(12):
+            await asyncio.gather(*(version(one) for _ in range(50)))
+        [connection] = one._connections
+        return len(connection._parser.streams) + len(connection._parser._closed_streams)
+
+    assert using(relay.endpoint, use) <= 3 * http2.MOST_STREAMS
+
+
 def test_the_environments_proxy_and_the_server_name_are_used(servers, monkeypatch):
     with Relay(servers.sandbox.endpoint, is_proxy=True) as proxy:
         monkeypatch.setenv("https_proxy", f"http://{proxy.address}")

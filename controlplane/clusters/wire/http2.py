@@ -23,6 +23,9 @@ _CONFIGURATION = H2Configuration(normalize_outbound_headers=False, validate_outb
 
 
 class _Parser(H2Connection):
+    # For frames that cross a cancellation. With h2's own number, a few days of probes leave 11 MB on each connection.
+    MAX_CLOSED_STREAMS = 2 * MOST_STREAMS
+
     def _receive_goaway_frame(self, frame: GoAwayFrame) -> tuple[list[Frame], list[events.Event]]:
         """h2 would refuse the answers that are still to come. An API server sends its 401 after a GOAWAY."""
         event = events.ConnectionTerminated()
