@@ -15,6 +15,7 @@ from controlplane.clusters.bearer import Bearer
 from controlplane.clusters.endpoint import Endpoint
 from controlplane.clusters.errors import Unreachable
 from controlplane.clusters.kubeconfig import KubeconfigError, read_among
+from controlplane.clusters.proxies import UnusableProxy, read_proxy
 from controlplane.clusters.tls import LOOPBACK_HOSTS, tls_context
 from controlplane.documents.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
 from controlplane.documents.values import Object, dig
@@ -77,9 +78,11 @@ class Server:
 
 def _pools_for(endpoint: Endpoint) -> urllib3.PoolManager:
     url, context, name = urlsplit(endpoint.server), tls_context(endpoint), endpoint.tls_server_name or None
-    proxy = getproxies().get(url.scheme)
-    if proxy and url.hostname not in LOOPBACK_HOSTS and not proxy_bypass(url.netloc):
-        proxy = proxy if "://" in proxy else f"http://{proxy}"
-        login = urllib3.make_headers(proxy_basic_auth=urllib3.util.parse_url(proxy).auth)
-        return urllib3.ProxyManager(proxy, proxy_headers=login, ssl_context=context, server_hostname=name)
+    named = getproxies().get(url.scheme)
+    if named and url.hostname not in LOOPBACK_HOSTS and not proxy_bypass(url.netloc):
+        try:
+            proxy = read_proxy(named)
+        except UnusableProxy as error:
+            raise ClientError(f"{error}.") from None
+        return urllib3.ProxyManager(proxy.url, proxy_headers=proxy.headers, ssl_context=context, server_hostname=name)
     return urllib3.PoolManager(ssl_context=context, server_hostname=name)

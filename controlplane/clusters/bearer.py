@@ -96,7 +96,10 @@ class Bearer:
         left = datetime.fromisoformat(str(expiry)).timestamp() - time.time() if expiry else math.inf
         # Some plugins hand out a cached token until shortly before its end.
         seconds = max(left - REFRESH_SECONDS, left / 2, RETRY_SECONDS)
-        return str(dig(answer, "status", "token") or ""), time.time() + seconds
+        token = str(dig(answer, "status", "token") or "")
+        if not token and dig(answer, "status", "clientCertificateData"):
+            raise ValueError("it gave a client certificate, and only plugins that print a token are supported")
+        return token, time.time() + seconds
 
 
 _shared: dict[bytes, Bearer] = {}

@@ -194,9 +194,9 @@ class _FromThread:
 
 
 def _hops_to(endpoint: Endpoint) -> tuple[Hop, Hop | None]:
-    url, proxy = urlsplit(endpoint.server), urlsplit(proxy_for(endpoint))
-    if proxy.geturl() and proxy.scheme not in ("http", "https"):
-        raise OSError("the proxy's URL must begin with http:// or https://")
+    url, through = urlsplit(endpoint.server), None
+    if proxy := proxy_for(endpoint):
+        first = urlsplit(proxy.url)
+        through = Hop(first, proxy_context() if first.scheme == "https" else None, headers=proxy.headers)
     context = tls_context(endpoint, offers_http2=True) if url.scheme == "https" else None
-    through = Hop(proxy, proxy_context() if proxy.scheme == "https" else None) if proxy.scheme else None
     return Hop(url, context, endpoint.tls_server_name), through

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any
 from urllib.parse import urlsplit
 
 import orjson
@@ -17,6 +16,7 @@ from kubernetes.client.rest import should_bypass_proxies
 from controlplane.clusters import overlap
 from controlplane.clusters.concurrency import EXTRA_PER_CLUSTER, Limit
 from controlplane.clusters.endpoint import Endpoint
+from controlplane.clusters.proxies import Proxy, UnusableProxy, read_proxy
 from controlplane.clusters.session import CONNECT_SECONDS, Session
 from controlplane.clusters.tls import LOOPBACK_HOSTS, tls_context
 from controlplane.documents.values import Object, storable
@@ -34,23 +34,24 @@ def _warnings(response: urllib3.BaseHTTPResponse) -> list[str]:
     return [storable(re.sub(r"\\(.)", r"\1", text)) for code, text in _WARNING.findall(header) if code == "299"]
 
 
-def _configuration(endpoint: Endpoint) -> Any:
-    configuration = Configuration(host=endpoint.server)
-    is_local = urlsplit(endpoint.server).hostname in LOOPBACK_HOSTS
-    if is_local or should_bypass_proxies(endpoint.server, configuration.no_proxy or ""):
-        configuration.proxy = None
-    return configuration
-
-
-def proxy_for(endpoint: Endpoint) -> str:
-    """The URL that the environment names for it, if any."""
-    return _configuration(endpoint).proxy or ""
+def proxy_for(endpoint: Endpoint) -> Proxy | None:
+    """The one that the environment names for it. Raises UnusableProxy."""
+    named, is_local = Configuration(host=endpoint.server), urlsplit(endpoint.server).hostname in LOOPBACK_HOSTS
+    if is_local or not named.proxy or should_bypass_proxies(endpoint.server, named.no_proxy or ""):
+        return None
+    return read_proxy(named.proxy)
 
 
 class Transport:
     def __init__(self, endpoint: Endpoint, label: str = "") -> None:
         self.session = Session(endpoint, label)
-        configuration = _configuration(endpoint)
+        try:
+            proxy, self._obstacle = proxy_for(endpoint), ""
+        except UnusableProxy as error:
+            # Each request tells of it, so that it becomes the cluster's health.
+            proxy, self._obstacle = None, str(error)
+        configuration = Configuration(host=endpoint.server)
+        configuration.proxy, configuration.proxy_headers = (proxy.url, proxy.headers) if proxy else (None, None)
         configuration.keep_alive = True
         configuration.connection_pool_maxsize = 32 + EXTRA_PER_CLUSTER
         configuration.tls_server_name = endpoint.tls_server_name or None
@@ -120,6 +121,8 @@ class Transport:
         content_type: str,
         read_seconds: float,
     ) -> urllib3.BaseHTTPResponse:
+        if self._obstacle:
+            raise UnusableProxy(self._obstacle)
         self.session.throttle.check(path)
         headers = self.session.headers(self.session.bearer.token()) | self._headers
         if body is not None:

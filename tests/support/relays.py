@@ -4,6 +4,7 @@ import selectors
 import socket
 import socketserver
 import threading
+from base64 import b64encode
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -11,8 +12,12 @@ from urllib.parse import urlsplit
 class Relay(socketserver.ThreadingTCPServer):
     daemon_threads = True
 
-    def __init__(self, upstream, is_proxy=False):
+    def __init__(self, upstream, is_proxy=False, context=None, login=None):
+        """As a proxy, it may speak TLS itself, and may want a login."""
         super().__init__(("127.0.0.1", 0), _Handler)
+        self.login = login
+        if context:
+            self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.upstream, self.is_proxy = ("127.0.0.1", urlsplit(upstream.server).port), is_proxy
         self.address = f"127.0.0.1:{self.server_address[1]}"
         self.endpoint = replace(upstream, server=f"https://{self.address}")
@@ -35,8 +40,12 @@ class Relay(socketserver.ThreadingTCPServer):
 class _Handler(socketserver.BaseRequestHandler):
     def handle(self):
         relay, client = self.server, self.request
-        relay.connections.append(client.recv(4096).splitlines()[0].decode() if relay.is_proxy else "")
+        head = client.recv(4096).decode().splitlines() if relay.is_proxy else [""]
+        relay.connections.append(head[0])
         number = len(relay.connections)
+        if relay.login and f"Proxy-Authorization: Basic {b64encode(relay.login.encode()).decode()}" not in head:
+            client.sendall(b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n\r\n")
+            return
         if relay.is_proxy:
             client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
         with socket.create_connection(relay.upstream) as upstream:

@@ -3,8 +3,8 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import cast
 from urllib.parse import SplitResult
 
@@ -19,6 +19,8 @@ class Hop:
     # None for plain HTTP.
     context: ssl.SSLContext | None
     server_name: str = ""
+    # What a proxy wants with the request for a tunnel.
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def port(self) -> int:
@@ -65,7 +67,7 @@ async def dial(
         async with asyncio.timeout(seconds * (2 if proxy else 1)):
             if proxy:
                 transport = await _secured(transport, ours, proxy)
-                await _tunnel(transport, ours, server, seconds)
+                await _tunnel(transport, ours, proxy, server, seconds)
             transport = await _secured(transport, ours, server)
     except BaseException:
         transport.abort()
@@ -93,10 +95,10 @@ async def _secured(transport: asyncio.Transport, ours: _Socket, hop: Hop) -> asy
     return cast(asyncio.Transport, secured)
 
 
-async def _tunnel(transport: asyncio.Transport, ours: _Socket, server: Hop, seconds: float) -> None:
+async def _tunnel(transport: asyncio.Transport, ours: _Socket, proxy: Hop, server: Hop, seconds: float) -> None:
     authority = server.url.netloc if server.url.port else f"{server.url.netloc}:{server.port}"
     ours.attach(connection := Http1(transport))
-    response = connection.send(authority, authority, {}, "CONNECT")
+    response = connection.send(authority, authority, proxy.headers, "CONNECT")
     await response.head(seconds)
     if response.status != 200:
         raise ConnectionError(f"the proxy refused a tunnel (HTTP {response.status})")

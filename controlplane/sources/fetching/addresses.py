@@ -7,6 +7,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
+from controlplane.clusters.proxies import UnusableProxy, read_proxy, with_scheme
 from controlplane.sources.access import Access
 from controlplane.sources.errors import Reason, SourceError
 from controlplane.sources.fetching.wording import shown, shown_url
@@ -78,8 +79,8 @@ def _proxy_for(scheme: str, host: str, port: int) -> str:
         with suppress(ValueError):
             if ip_address(host) in ip_network(network.strip(), strict=False):
                 return ""
-    proxy = proxies[scheme] if "://" in proxies[scheme] else f"http://{proxies[scheme]}"
-    with suppress(ValueError):
-        if (parts := urlsplit(proxy)).scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return proxy
-    raise SourceError(Reason.FETCH_FAILED, f"{scheme.upper()}_PROXY must be an http:// or https:// URL.")
+    try:
+        read_proxy(proxies[scheme], scheme)
+    except UnusableProxy as error:
+        raise SourceError(Reason.FETCH_FAILED, f"{error}.") from None
+    return with_scheme(proxies[scheme])

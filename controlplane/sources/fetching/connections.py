@@ -1,6 +1,5 @@
 """One HTTP request, to an address that the rule allows, bounded in time and size."""
 
-import base64
 import http.client
 import os
 import socket
@@ -10,13 +9,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from urllib.parse import unquote
 
 from urllib3 import HTTPHeaderDict, exceptions
 from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
-from urllib3.util import Url, parse_url
+from urllib3.util import parse_url
 
 from controlplane.clusters.endpoint import Endpoint
+from controlplane.clusters.proxies import read_proxy
 from controlplane.clusters.tls import tls_context
 from controlplane.sources.access import Access
 from controlplane.sources.errors import Reason, SourceError
@@ -57,7 +56,7 @@ def exchange(
         target = parts._replace(fragment=None).url if route.proxy and route.scheme == "http" else parts.request_uri
         headers = {"Host": parts.netloc or "", "User-Agent": "controlplane", **headers}
         if route.proxy and route.scheme == "http":
-            headers |= _proxy_headers(parse_url(route.proxy))
+            headers |= read_proxy(route.proxy).headers
         with closing(_connected(route, access)) as connection, _deadline(connection, where, seconds):
             connection.timeout = limits.ASK_SECONDS
             # Some servers label a .tgz as gzip-encoded, so only what was asked to be is decoded.
@@ -120,7 +119,7 @@ def _connect(address: str, route: Route, access: Access) -> HTTPConnection:
         )
         if route.proxy:
             host = f"[{route.host}]" if ":" in route.host else route.host
-            connection.set_tunnel(host, route.port, _proxy_headers(proxy), proxy.scheme or "http")
+            connection.set_tunnel(host, route.port, read_proxy(route.proxy).headers, proxy.scheme or "http")
     elif proxy.scheme == "https":
         connection = HTTPSConnection(address, port, timeout=timeout, ssl_context=_trust(""), server_hostname=proxy.host)
     else:
@@ -131,12 +130,6 @@ def _connect(address: str, route: Route, access: Access) -> HTTPConnection:
         connection.close()
         raise
     return connection
-
-
-def _proxy_headers(proxy: Url) -> dict[str, str]:
-    if not proxy.auth:
-        return {}
-    return {"Proxy-Authorization": f"Basic {base64.b64encode(unquote(proxy.auth).encode()).decode()}"}
 
 
 @contextmanager
