@@ -1,3 +1,4 @@
+import threading
 from datetime import timedelta
 
 import pytest
@@ -11,7 +12,7 @@ from controlplane.store.models import Work
 from reconcilers import Step
 from reconcilers.testing import eventually
 from tests.support.answers import status as refusal
-from tests.support.objects import CONFIG_MAP, config_map
+from tests.support.objects import CONFIG_MAP, JOB, bundle, config_map, job
 from tests.support.widgets import widget, widget_provider
 
 
@@ -43,6 +44,28 @@ def test_a_watch_whose_lists_keep_expiring_is_not_trusted(short_watches, harness
     assert not Watch.objects.live().exists()
     proxy.intercept = lambda request: None
     eventually(Watch.objects.live().exists)
+
+
+def test_how_one_job_ended_says_nothing_of_the_next_of_its_name(short_watches, harness, proxy):
+    def expire_watches(request):
+        if "/jobs?" in request.path and has_gone.wait(10) and request.is_watch:
+            return refusal(410, "too old", "Expired")
+        return None
+
+    app = harness.apply(bundle(job("migrate", ttlSecondsAfterFinished=0)))
+    harness.settle()
+    harness.until_ready(app)
+    harness.until(lambda: harness.cluster.get(JOB, "migrate") is None)
+    harness.settle()
+    harness.apply(bundle(job("migrate", image="app:2", ttlSecondsAfterFinished=0)))
+    harness.settle()
+    has_gone, proxy.intercept = threading.Event(), expire_watches
+    proxy.silence_open_watches()
+    harness.cluster.delete(JOB, "migrate")
+    has_gone.set()
+    eventually(lambda: InventoryItem.objects.get(kind="Job").observed is None)
+    harness.run_due()
+    assert "before we saw how it ended" in harness.condition(app)["message"]
 
 
 def test_a_child_deleted_while_nobody_watches_is_back_with_the_watcher(harness, ready):

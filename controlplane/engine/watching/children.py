@@ -69,15 +69,17 @@ class ChildRecorder(Recorder):
         return set(db.query(_EXPECTED, {"namespace": ""} | self._kind))
 
     def _record(self, objects: dict[Name, Object | None]) -> None:
-        gone = {name: live for name, live in objects.items() if not (live or name in self._endings)}
+        # They are of these events alone. A later list may miss another object of the same name.
+        endings, self._endings = self._endings, {}
+        gone = {name: live for name, live in objects.items() if not (live or name in endings)}
         if gone:
             names = db.as_json([{"namespace": namespace, "name": name} for namespace, name in gone])
             marking.mark_selected(_GONE, self._kind | self._fence | {"names": names}, Trigger.CHILD)
             orphans.record(self._watch, gone)
         if rest := {name: live for name, live in objects.items() if name not in gone}:
-            self._observe(rest)
+            self._observe(rest, endings)
 
-    def _observe(self, objects: dict[Name, Object | None]) -> None:
+    def _observe(self, objects: dict[Name, Object | None], endings: dict[Name, Object]) -> None:
         versions = [
             {"namespace": namespace, "name": name, "version": live and live["metadata"]["resourceVersion"]}
             for (namespace, name), live in objects.items()
@@ -105,7 +107,7 @@ class ChildRecorder(Recorder):
                     due[owner].add(scope)
                 if observed:
                     failure = failure_if_it_went_now(observed, failure)
-                elif last := self._endings.get(names[key]):
+                elif last := endings.get(names[key]):
                     failure = secrets[owner].message(_failure_at_the_end(last, criteria[key]))
                 standing = standing_of(self._watch.type, observed, uid, fingerprint, orjson.loads(judged_by))
                 # Counted even for an object that is still absent: a running pass may have made it meanwhile.
