@@ -76,7 +76,8 @@ def text_of(source: bytes | str) -> str:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise UnreadableError("the text is neither UTF-8 nor UTF-16; save it as UTF-8", line=line) from None
     # Files joined with `cat` keep their byte order marks, and kubectl ends every last line.
-    return source.removeprefix("\ufeff").replace("\n\ufeff", "\n").removesuffix("\n") + "\n"
+    text = source.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+    return text if text.endswith("\n") else f"{text}\n"
 
 
 def _parse(text: str) -> list[Document]:

@@ -32,6 +32,10 @@ class _Anchored:
     height: int
 
 
+def _is_bare(scalar: Any) -> bool:
+    return not (scalar.style or scalar.tag or scalar.anchor)
+
+
 class YamlReader:
     def __init__(self, text: str, last_key_wins: bool = False) -> None:
         """`last_key_wins` is Helm's rule for a repeated key, which published charts rely on."""
@@ -39,6 +43,8 @@ class YamlReader:
         self._last_key_wins = last_key_wins
         self._may_hold_slips = slips.may_be_in(text)
         self._anchors: dict[str, _Anchored] = {}
+        # Unquoted text that has been read and is fine anywhere, with its meaning. Most keys and values repeat.
+        self._known: dict[str, scalars.Scalar] = {}
         self._document = 0
         self._deepest = 0
         self._values = 0
@@ -77,7 +83,7 @@ class YamlReader:
         return [line - 1, line, *([context.line + 1] if context else [])]
 
     def _refuse_slip(self, event: Any, is_key: bool) -> None:
-        if type(event) is yaml.ScalarEvent and not event.style and (slip := slips.in_unquoted(event.value, is_key)):
+        if not event.style and (slip := slips.in_unquoted(event.value, is_key)):
             mark: Any = event.start_mark
             if is_key or slips.INDENT.fullmatch(self._text, mark.index - mark.column, mark.index):
                 self._refuse(event, slip)
@@ -90,13 +96,17 @@ class YamlReader:
 
     def _count(self, event: Any, size: int, depth: int) -> None:
         self._values += size
-        self._deepest = max(self._deepest, depth)
-        if depth > limits.MAX_DEPTH:
-            self._refuse(event, limits.TOO_DEEP)
+        if depth > self._deepest:
+            self._deepest = depth
+            if depth > limits.MAX_DEPTH:
+                self._refuse(event, limits.TOO_DEEP)
         if self._values > limits.MAX_VALUES:
             self._refuse(event, limits.TOO_MANY_VALUES)
 
     def _value(self, event: Any, depth: int) -> Any:
+        if type(event) is yaml.ScalarEvent and event.value in self._known and _is_bare(event):
+            self._count(event, 1, depth)
+            return self._known[event.value]
         if type(event) is yaml.AliasEvent:
             return self._alias(event, depth)
         if event.anchor is None:
@@ -110,8 +120,10 @@ class YamlReader:
     def _node(self, event: Any, depth: int) -> Any:
         if type(event) is yaml.ScalarEvent:
             self._count(event, 1, depth)
-            if self._may_hold_slips:
+            if self._may_hold_slips and not event.style and slips.in_unquoted(event.value, is_key=True):
                 self._refuse_slip(event, is_key=False)
+            elif _is_bare(event):
+                return self._known.setdefault(event.value, self._scalar(event))
             return self._scalar(event)
         self._count(event, 1, depth + 1)
         if type(event) is yaml.MappingStartEvent:
@@ -157,7 +169,7 @@ class YamlReader:
             if type(event) is yaml.ScalarEvent and event.value == "<<" and not event.style:
                 self._merge(event, mapping, self._value(next(self._events), depth))
                 continue
-            if self._may_hold_slips:
+            if self._may_hold_slips and type(event) is yaml.ScalarEvent and event.value not in self._known:
                 self._refuse_slip(event, is_key=True)
             key = self._value(event, depth)
             if key is None or isinstance(key, dict | list):

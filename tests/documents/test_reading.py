@@ -170,3 +170,13 @@ def test_input_past_a_limit_is_refused(make, expected):
 
 def test_a_text_with_an_emoji_is_still_written_line_by_line():
     assert to_yaml({"motd": "Hello 😀\nagain\n"}) == "motd: |\n  Hello 😀\n  again\n"
+
+
+@pytest.mark.parametrize("text", ["😀", "\ue000", "\ue00001f600", "a: 😀\t", "\U0010ffff\n\ue000😀", "\\U0001F600"])
+def test_what_stands_in_for_an_emoji_while_writing_changes_no_text(text):
+    assert read_object(to_yaml({text: text})) == {text: text}
+
+
+def test_a_repeated_word_means_what_its_quotes_tag_or_anchor_say():
+    read = read_object("a: 1\nb: '1'\nc: !!str 1\nd: &one 1\ne: *one\nf: 1\n")
+    assert read == {"a": 1, "b": "1", "c": "1", "d": 1, "e": 1, "f": 1}

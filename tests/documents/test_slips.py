@@ -24,6 +24,7 @@ OPEN, CLOSE = "\N{LEFT DOUBLE QUOTATION MARK}", "\N{RIGHT DOUBLE QUOTATION MARK}
         (f"kind: A\nb{SPACE}: hunter2\n", 2, "no-break space"),
         (f"kind: A\n{SPACE}\nb: hunter2\n", 2, "no-break space"),
         (f"kind: A\n---{SPACE}\nb: hunter2\n", 2, "no-break space"),
+        (f"kind: b{SPACE}\nb{SPACE}: hunter2\n", 2, "no-break space"),
         ("kind: A\n\u200bb: hunter2\n", 2, "zero width space"),
         ("kind: A\nb:\u3000hunter2\n", 2, "ideographic space"),
         ("kind: A\nb\uff1ahunter2\n", 2, "fullwidth colon"),
