@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from django.core.files.uploadedfile import UploadedFile
@@ -24,6 +25,8 @@ class Typing:
     def __init__(self, kind: Kind[Any, Any], is_new: bool, opened: Callable[[], Object], secrets: TypedSecrets) -> None:
         """`opened` gives the document that the person started from."""
         self._kind, self._is_new, self._opened, self._secrets = kind, is_new, opened, secrets
+        # The text may be large, and choosing its tab, taking it and placing its faults each need its documents.
+        self._read = lru_cache(maxsize=1)(read_documents)
         self.notices: list[str] = []
         # With their secret values, so not for a page.
         self.resources: list[Object] = []
@@ -40,14 +43,24 @@ class Typing:
             self.notices.append("Your comments were dropped, as the text was written anew. A save keeps none either.")
         self.start_from(mode, document)
 
-    def read(self, data: QueryDict, upload: "UploadedFile[bytes] | None") -> bool:
-        """Whether all of it could be read. `data` is changed."""
+    def unreadable_in(self, data: QueryDict) -> dict[str, list[str]]:
+        """The faults of each field whose text cannot be read. `data` is changed."""
+        self._parse(data, None)
+        return {name: list(map(str, self.form.errors[name])) for name in self.form.unreadable}
+
+    def _parse(self, data: QueryDict, upload: "UploadedFile[bytes] | None") -> str:
+        """Returns what is wrong with the upload, or with the text as a whole."""
         for name, texts in list(data.lists()):
             data.setlist(name, list(map(self._secrets.uncovered, texts)))
         is_yaml = data.get("mode") == YamlForm.mode
         self.form = self._form_for(data.get("mode", ""), {} if is_yaml else _base_in(data), data)
         problem = self._take_upload(data, upload) or self._move_to_its_tab(data)
         self._typed = self.form.documents()
+        return problem
+
+    def read(self, data: QueryDict, upload: "UploadedFile[bytes] | None") -> bool:
+        """Whether all of it could be read. `data` is changed."""
+        problem = self._parse(data, upload)
         taken = list(map(self._secrets.take, self._typed))
         self._sealed, self.resources = [one.sealed for one in taken], self.form.resources([one.opened for one in taken])
         if problem:
@@ -74,14 +87,14 @@ class Typing:
 
     def _form_for(self, mode: str, document: Object, data: Any = None) -> FieldsForm | YamlForm:
         if mode == YamlForm.mode:
-            return YamlForm(self._kind, document, data)
-        return FieldsForm(self._kind, self._is_new, document, data)
+            return YamlForm(self._kind, self._read, document, data)
+        return FieldsForm(self._kind, self._is_new, self._read, document, data)
 
     def _take_upload(self, data: QueryDict, upload: "UploadedFile[bytes] | None") -> str:
         """A file that cannot be read replaces nothing."""
         try:
             if upload is not None and self.form.upload_into:
-                if not read_documents(text := text_of(upload.read())):
+                if not self._read(text := text_of(upload.read()).replace("\r\n", "\n")):
                     return f"{upload}: it holds no documents"
                 data[self.form.upload_into] = text
         except UnreadableError as error:
@@ -95,7 +108,7 @@ class Typing:
             return ""
         # The form itself reports text that cannot be read.
         with suppress(UnreadableError):
-            documents = read_documents(text := form.text_in(form.upload_into))
+            documents = self._read(text := form.text_in(form.upload_into))
             if isinstance(form, YamlForm):
                 if documents and all(_is_bare_object(one) for one in contents_of(documents)):
                     self._move_objects(data, text)
@@ -110,16 +123,16 @@ class Typing:
                 return str(refusal)
             if whole:
                 data[YamlForm.upload_into] = text
-                self.form = YamlForm(self._kind, whole, data)
+                self.form = YamlForm(self._kind, self._read, whole, data)
                 self.notices.append(f"That is a whole {whole['kind']}, so it was taken as the resource.")
         return ""
 
     def _move_objects(self, data: QueryDict, text: str) -> None:
-        blank = FieldsForm(self._kind, self._is_new, self._secrets.take(self._opened()).sealed)
+        blank = FieldsForm(self._kind, self._is_new, self._read, self._secrets.take(self._opened()).sealed)
         if blank.upload_into:
             for name, field in blank.fields.items():
                 data[name] = text if name == OBJECTS else field.initial
-            self.form = FieldsForm(self._kind, self._is_new, _base_in(data), data)
+            self.form = FieldsForm(self._kind, self._is_new, self._read, _base_in(data), data)
             self.notices.append(f"Those are Kubernetes objects, so they were taken as the {self._kind.name}'s objects.")
 
 

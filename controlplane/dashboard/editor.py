@@ -187,9 +187,7 @@ class _Editor:
         kept = {name: texts for name, texts in data.lists() if name not in ("keep", "csrfmiddlewaretoken", "planned")}
         answer: Object = {"draft": drafts.packed(drafts.DRAFT, self._user, kept), "faults": {}}
         if data["keep"] == "check":
-            self._typing.read(data, None)
-            form = self._typing.form
-            answer["faults"] = {name: list(form.errors[name]) for name in form.unreadable}
+            answer["faults"] = self._typing.unreadable_in(data)
         return JsonResponse(answer)
 
     def _submit(self, data: QueryDict) -> Done | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from django import forms
 
-from controlplane.dashboard.schema_form import MANIFESTS, MULTILINE, SchemaForm
+from controlplane.dashboard.schema_form import MANIFESTS, MULTILINE, Reader, SchemaForm
 from controlplane.dashboard.yaml_text import line_of, roots_of, with_values_replaced
 from controlplane.documents.errors import UnreadableError
 from controlplane.documents.objects import group_of
@@ -64,8 +64,8 @@ def _resealed(text: str, before: Any, after: Any, keys: tuple[str, ...], read: C
 class _Lines:
     """Where the fields of a text's documents are."""
 
-    def __init__(self, text: str) -> None:
-        self._documents, roots = read_documents(text), roots_of(text_of(text))
+    def __init__(self, text: str, read: Reader) -> None:
+        self._documents, roots = read(text), roots_of(text_of(text))
         # The items of a List have no roots of their own.
         has_list = any(key.value == "items" for root in roots if root.id == "mapping" for key, _ in root.value)
         self._roots = [] if has_list or len(roots) != len(self._documents) else roots
@@ -82,9 +82,9 @@ class FieldsForm(SchemaForm):
 
     mode = "fields"
 
-    def __init__(self, kind: Kind[Any, Any], is_new: bool, document: Object, data: Any = None) -> None:
+    def __init__(self, kind: Kind[Any, Any], is_new: bool, read: Reader, document: Object, data: Any = None) -> None:
         has_source = is_sourced(kind, document.get("spec"))
-        super().__init__(_schema(kind, is_new, has_source), document, data)
+        super().__init__(_schema(kind, is_new, has_source), document, data, read=read)
         self.has_source, self.has_chart = has_source, bool(dig(document, "spec", "source", "chart"))
         self.yaml_fields = [slot.name for slot in self.slots if slot.style in (MANIFESTS, "yaml")]
         base = clone(document)
@@ -119,7 +119,7 @@ class FieldsForm(SchemaForm):
                 self.data[slot.name] = kept or slot.text_of(new)  # type: ignore[index]
 
     def show(self, causes: Sequence[FieldError], document: int = 0) -> None:
-        lines = _Lines(self.text_in(self.upload_into)) if self.upload_into else None
+        lines = _Lines(self.text_in(self.upload_into), self._read) if self.upload_into else None
 
         def placed(cause: FieldError) -> FieldError:
             if not (lines and (match := _IN_OBJECT.match(cause.field))):
@@ -140,9 +140,9 @@ class YamlForm(forms.Form):
     yaml_fields = [upload_into]
     manifest = forms.CharField(strip=False, widget=forms.Textarea({"rows": 28, "data-editor": "yaml"}))
 
-    def __init__(self, kind: Kind[Any, Any], document: Object, data: Any = None) -> None:
+    def __init__(self, kind: Kind[Any, Any], read: Reader, document: Object, data: Any = None) -> None:
         super().__init__(data, initial={} if data else {"manifest": to_yaml(document)}, label_suffix="")
-        self._kind = kind
+        self._kind, self._read = kind, read
         self.unreadable: list[str] = []
         # Where a resource was given further objects: its document's index, and how many it has of its own.
         self._holder: tuple[int, int] | None = None
@@ -155,7 +155,7 @@ class YamlForm(forms.Form):
 
     def documents(self) -> list[Object]:
         try:
-            return contents_of(read_documents(self.text_in("manifest"))) or [{}]
+            return contents_of(self._read(self.text_in("manifest"))) or [{}]
         except UnreadableError as error:
             self.unreadable.append("manifest")
             self.add_error("manifest", str(error))
@@ -180,7 +180,7 @@ class YamlForm(forms.Form):
             self.data["manifest"] = kept or "---\n".join(map(to_yaml, sealed))  # type: ignore[index]
 
     def show(self, causes: Sequence[FieldError], document: int = 0) -> None:
-        lines = _Lines(self.text_in("manifest"))
+        lines = _Lines(self.text_in("manifest"), self._read)
         for cause in causes[:100]:
             index, own = self._holder or (document, 0)
             path: tuple[str | int, ...] = ()

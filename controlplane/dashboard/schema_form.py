@@ -5,7 +5,7 @@ as an empty list as opposed to none, survives a save.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,13 +13,15 @@ from django import forms
 
 from controlplane.dashboard.yaml_text import lies_in
 from controlplane.documents.errors import UnreadableError
-from controlplane.documents.reading import read_documents, read_value
+from controlplane.documents.reading import Document, read_documents, read_value
 from controlplane.documents.values import Object, clone, dig, field_path
 from controlplane.documents.writing import to_yaml
 from controlplane.kinds.signals import FieldError
 
 MANIFESTS, MULTILINE = "manifests", "multiline"
 _ACRONYMS = ("dns", "html", "id", "ssh", "tls", "url", "uuid")
+# `read_documents`, or one that remembers its results. Those must then stay as they are.
+Reader = Callable[[str], list[Document]]
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,10 @@ class Slot:
             return to_yaml(value) if value else ""
         return str(value).lower() if isinstance(value, bool) else str(value)
 
-    def value_of(self, text: str) -> Any:
+    def value_of(self, text: str, read: Reader = read_documents) -> Any:
         """None for an empty field, which leaves the default."""
         if self.style == MANIFESTS:
-            return [document.content for document in read_documents(text)] or None
+            return [document.content for document in read(text)] or None
         if not text.strip():
             return None
         if self.style in ("lines", "choices"):
@@ -147,9 +149,11 @@ def _slots(schema: Object, path: tuple[str, ...], is_required: bool) -> Iterator
 
 
 class SchemaForm(forms.Form):
-    def __init__(self, schema: Object, base: Object, data: Any = None, files: Any = None) -> None:
+    def __init__(
+        self, schema: Object, base: Object, data: Any = None, files: Any = None, read: Reader = read_documents
+    ) -> None:
         super().__init__(data, files, label_suffix="")
-        self._base = base
+        self._base, self._read = base, read
         self.unreadable: list[str] = []
         self.slots = list(_slots(schema, (), True))
         for slot in self.slots:
@@ -174,7 +178,7 @@ class SchemaForm(forms.Form):
         for slot in self.slots:
             if slot.is_changed(self.fields[slot.name].initial, text := self.text_in(slot.name)):
                 try:
-                    _put(document, slot.path, slot.value_of(text))
+                    _put(document, slot.path, slot.value_of(text, self._read))
                 except UnreadableError as error:
                     self.unreadable.append(slot.name)
                     self.add_error(slot.name, str(error))

@@ -2,6 +2,7 @@
 
 import html
 import json
+from unittest.mock import patch
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -11,6 +12,7 @@ from django.urls import reverse
 from controlplane import crypto
 from controlplane.dashboard.schema_form import SchemaForm
 from controlplane.diffing.merging import merged
+from controlplane.documents import reading
 from controlplane.documents.writing import to_yaml
 from controlplane.store.models import Resource, Revision, SealedValue
 from tests.dashboard.test_admin import ADD, page_of, submit
@@ -61,6 +63,16 @@ def test_only_what_was_changed_is_saved(browser, harness, mode):
     saved = harness.get(resource)
     assert saved["spec"]["objects"] == [config_map("a", one="mine", two="theirs"), config_map("b")]
     assert "annotations" not in saved["metadata"]
+
+
+@pytest.mark.parametrize(("mode", "field"), [("fields", "spec.objects"), ("yaml", "manifest")])
+def test_a_request_parses_the_text_once(browser, harness, mode, field):
+    opened = browser.get(url := page_of(harness.apply(bundle(config_map("a", one="old"))), f"edit/?mode={mode}"))
+    typed = {field: form_values(opened.text)[field].replace("one: old", "one: typed")}
+    for button in ({"keep": "check"}, {"plan": ""}, {"save": ""}):
+        with patch.object(reading, "YamlReader", wraps=reading.YamlReader) as reader:
+            assert browser.post(url, form_values(opened.text) | typed | button).status_code in (200, 302)
+        assert sum("one: typed" in call.args[0] for call in reader.call_args_list) == 1
 
 
 @pytest.mark.parametrize(("side", "image"), [("mine", "mine:1"), ("theirs", "theirs:2")])
