@@ -13,8 +13,9 @@ from controlplane.kinds.declarations import ValuePath
 
 _LABELS = "cluster.labels."
 # No label's key holds a character that JSON escapes, and no value either, so this works on serialised text.
-_PLACEHOLDER = re.compile(r'(\$?)\$\{(cluster\.[^{}"\\]{0,400})\}')
-_LOOK_ALIKE = re.compile(r"(?<!\$)\$\{(\s*([A-Za-z]{5,10})\.[^{}]{0,400})\}")
+# Each begins with a fixed character, which lets a search skip ahead.
+_PLACEHOLDER = re.compile(r'\$(\$?)\{(cluster\.[^{}"\\]{0,400})\}')
+_LOOK_ALIKE = re.compile(r"\$(?<!\$\$)\{(\s*([A-Za-z]{5,10})\.[^{}]{0,400})\}")
 
 
 class MissingLabel(LookupError):
@@ -47,9 +48,11 @@ def places_in(value: Any, path: ValuePath = ()) -> Iterator[tuple[ValuePath, str
     """Each key and string that may hold one."""
     if isinstance(value, str) and "${" in value:
         yield path, value
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        yield from places_in(key, (*path, key))
-        yield from places_in(item, (*path, key))
+    # Serialising a large object takes far less time than walking it.
+    elif isinstance(value, dict | list) and b"${" in orjson.dumps(value):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from places_in(key, (*path, key))
+            yield from places_in(item, (*path, key))
 
 
 def unknown_in(text: str) -> Iterator[str]:

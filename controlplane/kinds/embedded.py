@@ -64,6 +64,9 @@ def _secrets_under(value: Any, path: ValuePath, kind: str = "") -> list[ValuePat
     for key, item in value.items():
         if kind.lower() == "secret" and key.lower() in ("data", "stringdata"):
             found += [(*path, key, name) for name in item] if isinstance(item, dict) else [(*path, key)]
+        elif key == "objects" and isinstance(item, list):
+            # A bundle within another resource, most of whose objects need no walk.
+            found += [(*path, *inner) for inner in _secrets_in_list(key, value)]
         elif isinstance(item, dict | list):
             found += _secrets_under(item, (*path, key), "Secret" if (kind, key) == ("SecretList", "items") else "")
     if kind and (provider := installed().get(group_of(value), kind)):
