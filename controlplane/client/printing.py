@@ -69,7 +69,7 @@ def _diff(row: Row) -> Iterator[str]:
 
 
 def _notes(summary: Summary) -> list[str]:
-    return [f"# {_safe(note)}" for note in (*summary.footnotes, *summary.notes)]
+    return [f"# {_safe(note)}" for note in (*summary.footnotes, *summary.waves, *summary.notes)]
 
 
 def _safe(text: str) -> str:

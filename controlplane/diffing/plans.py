@@ -1,12 +1,12 @@
 """A plan's entries as one list of changes, deletions first, under one verdict."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from controlplane.documents.values import Object
-from controlplane.documents.wording import listing
+from controlplane.documents.wording import enumeration, listing
 
 UNCHECKED = "unchecked"
 HOOK = "hook"
@@ -65,6 +65,8 @@ class Summary:
     rows: list[Row]
     notes: list[str]
     footnotes: list[str]
+    # A sentence for each wave of a Fleet that changes a member.
+    waves: list[str]
 
     @classmethod
     def of(cls, entries: Sequence[Object]) -> "Summary":
@@ -81,6 +83,7 @@ class Summary:
             ],
             list(dict.fromkeys(notes)),
             [f"[{numbers[reason]}] Not checked, for {reasons[reason]} objects: {reason}." for reason in shared],
+            [sentence for entry in entries for sentence in _waves_in(entry, name_of(entry))],
         )
 
     @property
@@ -163,6 +166,29 @@ def _within(plan: Object, name: str, notes: list[str]) -> Iterator[Row]:
             yield from _of_resource(change["plan"], name_of(change), name, notes)
         else:
             yield _of_change(change, name, name_of(change) in hooks.get(change.get("stage"), ()))
+
+
+def _waves_in(plan: Object, name: str) -> Iterator[str]:
+    for number, wave in enumerate(plan["waves"] if plan.get("groups") else (), 1):
+        yield f"{name}: Wave {number}, {wave['name']}: {'; '.join(_course_of(wave))}."
+    for change in (change for change in plan["changes"] if "plan" in change):
+        yield from _waves_in(change["plan"], name_of(change))
+
+
+def _course_of(wave: Object) -> Iterator[str]:
+    if not wave["clusters"]:
+        yield "it has no cluster, and so proves nothing"
+        return
+    by_action = defaultdict(list)
+    for cell in wave["clusters"]:
+        by_action[cell["action"]].append(cell["name"])
+    if wave["awaitsApproval"]:
+        yield "after an approval" + " by another person" * (wave["approval"] == "ByAnother")
+    for action, names in by_action.items():
+        yield f"{'no change' if action == 'none' else action} in {enumeration(names)}"
+    if by_action.keys() - {"none", "keep"}:
+        yield from [f"{wave['atOnce']} at a time"] if wave.get("maxConcurrent") else []
+        yield from [f"soaks for {wave['soak']}"] if wave.get("soak") else []
 
 
 def _of_change(change: Object, owner: str, is_hook: bool) -> Row:

@@ -5,7 +5,9 @@ import json
 from django.db import connection
 
 from controlplane.administration import clusters, grants
+from controlplane.client.printing import as_text
 from controlplane.clusters.models import Cluster
+from controlplane.diffing.plans import Summary
 from controlplane.store.models import Revision, SealedValue
 from controlplane.store.revisions import OPERATOR
 from controlplane.store.targets import Target
@@ -50,6 +52,10 @@ def test_a_new_fleet_shows_every_wave_and_leaves_nothing_behind(harness, sites, 
         ("create", "west", "prod"),
     ]
     assert (entry["error"], entry["notes"]) == ("", ["Wave prod waits for approval of generation 1."])
+    assert as_text(Summary.of([entry]), in_colour=False).splitlines()[-3:-1] == [
+        "# Fleet shop: Wave 1, canary: create in sandbox; soaks for 10m.",
+        "# Fleet shop: Wave 2, prod: after an approval; create in east and west; 1 at a time.",
+    ]
     assert (Revision.objects.count(), SealedValue.objects.count(), sites.proxies["east"].writes) == (before, 0, [])
 
 
