@@ -13,6 +13,7 @@ from controlplane.fleets import registry
 from controlplane.fleets.progress import Health
 from controlplane.fleets.reporting import LEAVING
 from controlplane.fleets.schema import GROUP, KIND, Phase
+from controlplane.store import representation
 from controlplane.store.models import Resource
 
 # A wave with more clusters takes a whole row, and has smaller cells.
@@ -41,14 +42,18 @@ def picture(request: HttpRequest, resource: Resource) -> Object:
     rows = members.values_list("cluster__name", "pk", "status__source__revision")
     known = {cluster: {"uid": uid, "version": short_version(version)} for cluster, uid, version in rows}
     rules = {rule["name"]: rule for rule in resource.spec.get("waves", [])}
+    headline = representation.summary(resource)
     waves = [
-        _wave(wave, resource.generation, known, offers) | {"rule": rules.get(wave["name"], {})}
+        _wave(wave, resource.generation, known, offers, headline) | {"rule": rules.get(wave["name"], {})}
         for wave in resource.status.get("waves", [])
     ]
     return {"waves": waves, "may_retry": offers.retry(), "undoable": offers.undo()}
 
 
-def _wave(wave: Object, newest: int, known: Object, offers: OpenDecisions) -> Object:
+def _wave(wave: Object, newest: int, known: Object, offers: OpenDecisions, headline: str) -> Object:
+    """Why it has stopped is left out where the page's headline says so."""
+    is_stopped = wave["phase"] in (Phase.HALTED, Phase.UNDONE)
+    is_explained = is_stopped and wave.get("message", "").removeprefix("It ") in headline
     cells = [
         cell | known.get(cell["name"], {}) | {"is_behind": cell.get("generation") != newest}
         for cell in wave.get("clusters", [])
@@ -58,14 +63,17 @@ def _wave(wave: Object, newest: int, known: Object, offers: OpenDecisions) -> Ob
         cell for cell in cells if cell["state"] != Health.READY and (cell.get("message") or cell["state"] == LEAVING)
     ]
     noted.sort(key=lambda cell: _WORST_FIRST.index(cell["state"]))
+    if is_explained:
+        noted = [cell | {"message": ""} if cell.get("message", "") in headline else cell for cell in noted]
     is_undone = wave["phase"] == Phase.UNDONE and bool(cells)
     return wave | {
         "cells": cells,
         "is_large": len(cells) > ROOMY,
         "counts": [(state, counts[state]) for state in _WORST_FIRST if counts[state]],
         "noted": noted,
+        "is_explained": is_explained,
         # Otherwise it only repeats what is noted.
-        "has_own_message": wave["phase"] in (Phase.HALTED, Phase.UNDONE) or bool(wave.get("heldBy")),
+        "has_own_message": is_stopped or bool(wave.get("heldBy")),
         "may_approve": offers.approval(wave),
         # The right is the same for each cluster, and asking for it takes a walk over all members.
         "may_skip": any(offers.skip(cell["name"]) for cell in noted[:2]),

@@ -136,6 +136,17 @@ def test_a_halted_rollout_is_moved_on_once_however_often_the_form_is_sent(browse
     assert decision.title() + words[decision] in browser.get(page_of(resource)).text
 
 
+def test_the_cause_of_a_halt_is_shown_once_and_stays_during_a_pause(browser, harness):
+    def shown():
+        return browser.get(page_of(resource)).text.partition('id="body"')[0]
+
+    resource = harness.apply(fleet(harness, "1", config_map("bad", **{"not a key": "x"}), wave={"name": "all"}))
+    harness.until(lambda: "It has halted generation 1" in shown())
+    assert (shown().count("data[not a key]"), 'aria-label="Skip sandbox"' in shown()) == (1, True)
+    harness.act("pause", resource, "looking")
+    assert "It has halted generation 1, because" in shown()
+
+
 def test_a_retry_does_not_vouch_for_a_change_that_came_after_its_page(browser, harness):
     def broken(version):
         return fleet(harness, version, config_map("bad", **{"not a key": "x"}), wave={"name": "all"})

@@ -153,7 +153,8 @@ def test_a_fleet_is_shipped_approved_broken_halted_and_undone(harness, second_cl
     page.goto(f"{fleet_page}edit/?mode=yaml")
     document["spec"]["progressDeadline"] = "2s"
     save(to_yaml(document).replace("nginx:1.27", "nginx:broken"))
-    expect(canary).to_contain_text("It has halted generation 2, because sandbox is not Ready after 2s")
+    expect(canary).to_contain_text("It has halted generation 2.")
+    expect(page.locator("#state")).to_contain_text("because sandbox is not Ready after 2s")
     expect(last).to_contain_text("It waits for generation 2 to pass the waves before it")
     assert images() == ["nginx:broken", "nginx:1.27"]
     unready = ("--context=controlplane", "get", "bundles", "-oname", "--field-selector=status.state!=Ready")
@@ -169,7 +170,8 @@ def test_a_fleet_is_shipped_approved_broken_halted_and_undone(harness, second_cl
     page.get_by_role("link", name="Undo generation 2").press("Enter")
     expect(page.locator(".cp-outgoing ins")).to_have_text("nginx:1.27")
     press(page, "Undo")
-    expect(canary).to_contain_text("It has undone generation 2, because admin asked for that")
+    expect(canary).to_contain_text("It has undone generation 2.")
+    expect(page.locator("#state")).to_contain_text("because admin asked for that")
     expect(canary.locator(".cp-cell")).to_contain_text("Ready · gen 1")
     assert images() == ["nginx:1.27", "nginx:1.27"]
 
