@@ -8,7 +8,7 @@ from controlplane.documents.wording import listing
 from controlplane.fleets.passes import FleetPass
 from controlplane.fleets.progress import Health, WaveProgress
 from controlplane.fleets.schema import MemberStatus, Phase, Wave, WaveStatus
-from controlplane.kinds.signals import Stall, Wait
+from controlplane.kinds.signals import ReportedStall, Stall, Wait
 from controlplane.store.models import PRUNE_NEEDS_CONFIRMATION
 
 LONGEST_MESSAGE = 300
@@ -51,6 +51,8 @@ def report(one: FleetPass) -> None:
     if findings:
         findings.sort(key=lambda finding: _REASONS.index(finding[0]))
         reason, message = findings[0][0], listing([text for _, text in findings])
+        if reason in ("RolloutHalted", "RolloutUndone"):
+            raise ReportedStall(message, reason)
         raise Stall(message, reason) if reason in _STALLS else Wait(message, reason=reason)
 
 

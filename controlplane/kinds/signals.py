@@ -31,3 +31,7 @@ class Stall(Exception):
     def __init__(self, message: str, reason: str = "InvalidSpec") -> None:
         super().__init__(message)
         self.reason = reason
+
+
+class ReportedStall(Stall):
+    """One for which the kind records an event itself, so that the engine adds none."""

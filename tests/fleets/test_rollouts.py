@@ -126,6 +126,7 @@ def test_undo_by_hand_and_a_rollback_both_take_the_clusters_back(harness, sites)
     sites.decide("undo", fleet)
     sites.until(lambda: sites.versions() == ("1", "1", "1"))
     assert "tester asked" in sites.until_reason(fleet, "RolloutUndone")
+    assert {event["reason"] for event in harness.events(fleet) if event["type"] == "Warning"} == {"RolloutUndone"}
     sites.ship(sites.fleet("3"))
     harness.act("rollback", fleet, 2)
     sites.until_reason(fleet, "Reconciled")

@@ -8,7 +8,7 @@ from controlplane.engine.reconcile.change_sets import StepRun, Waiting
 from controlplane.engine.reconcile.results import Result, result_for
 from controlplane.engine.reconcile.services import timer_for
 from controlplane.engine.reconcile.session import Session
-from controlplane.kinds.signals import HOOK_ERRORS, Wait
+from controlplane.kinds.signals import HOOK_ERRORS, ReportedStall, Wait
 
 Judging = Callable[[], Result | None]
 
@@ -29,6 +29,6 @@ def caught(session: Session, work: Judging, place: str, event: str) -> Result | 
             session.record(Waiting(result.message))
             if error.seconds is not None:
                 session.record(timer_for(error.seconds))
-    if result.is_failure:
-        session.record(Notice(event, result.within(place).message))
+        if result.is_failure and not isinstance(error, ReportedStall):
+            session.record(Notice(event, result.within(place).message))
     return result
