@@ -38,8 +38,7 @@ class Deliveries(View):
     def get(self, request: Request, notifier: str) -> Response:
         """Its messages and what became of them, newest first."""
         rows = notifiers.deliveries_of(self.author, notifiers.find(self.author, notifier))
-        rows = rows.filter(pk__lt=before) if (before := self.number("continue")) else rows
-        limit = paging.page_size(self.number("limit"), DEFAULT_PAGE)
-        found = list(rows[: limit + 1])
-        metadata = {"continue": str(found[limit - 1].pk)} if len(found) > limit else {}
-        return Response({"metadata": metadata, "items": list(map(notifiers.delivery_document, found[:limit]))})
+        after = paging.key_in(self.parameter("continue"), int)
+        page = paging.Pager(rows, {"-pk": int}).page(after, paging.page_size(self.number("limit"), DEFAULT_PAGE))
+        metadata = {"continue": paging.token_for(page.next)} if page.next else {}
+        return Response({"metadata": metadata, "items": list(map(notifiers.delivery_document, page.items))})

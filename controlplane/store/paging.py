@@ -71,7 +71,7 @@ class Page(Generic[T]):
 @dataclass(frozen=True)
 class Pager(Generic[ModelT]):
     rows: QuerySet[ModelT]
-    # The fields that sort the rows, each with its reader for `key_in`.
+    # The fields that sort the rows, each with its reader for `key_in`. A minus sorts one downwards.
     order: Mapping[str, Callable[[str], Any]]
     without: Collection[str] = ()
     # For packed fields: SQL for the part of the column that is wanted.
@@ -80,8 +80,8 @@ class Pager(Generic[ModelT]):
     def page(self, after: Key = (), limit: int = LARGEST_PAGE) -> Page[ModelT]:
         rows = self.rows.filter(_beyond(list(self.order), after)) if after else self.rows
         items, has_more = first(rows.order_by(*self.order), limit, self.without, parts=self.parts)
-        last = tuple(attrgetter(field.replace("__", "."))(items[-1]) for field in self.order) if has_more else ()
-        return Page(items, last)
+        names = (field.removeprefix("-").replace("__", ".") for field in self.order)
+        return Page(items, tuple(attrgetter(name)(items[-1]) for name in names) if has_more else ())
 
     def onwards(self, page: Page[ModelT]) -> Iterator[list[ModelT]]:
         """Its items and those of each later page. A client that reads slowly keeps no connection from the pool."""
@@ -94,9 +94,10 @@ class Pager(Generic[ModelT]):
 
 
 def _beyond(fields: Sequence[str], key: Key) -> Q:
-    """Rows whose fields, compared in order, are greater than the key."""
-    further = Q((f"{fields[0]}__gt", key[0]))
-    return further | (Q((fields[0], key[0])) & _beyond(fields[1:], key[1:])) if fields[1:] else further
+    """Rows whose fields, compared in order, come after the key."""
+    name = fields[0].removeprefix("-")
+    further = Q((f"{name}__{'gt' if name == fields[0] else 'lt'}", key[0]))
+    return further | (Q((name, key[0])) & _beyond(fields[1:], key[1:])) if fields[1:] else further
 
 
 def first(

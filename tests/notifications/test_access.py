@@ -86,6 +86,15 @@ def test_earlier_messages_of_a_wider_notifier_stay_out_of_a_teams_sight(harness,
     assert api_as(person("lead", "admin", namespace="other"))("GET", "/notifiers/ops/deliveries").json()["items"] == []
 
 
+def test_deliveries_come_in_pages_from_the_newest(receiver, api):
+    add(receiver.url)
+    sent = [api("POST", "/notifiers/ops/test").json()["id"] for _ in range(3)]
+    first = api("GET", "/notifiers/ops/deliveries?limit=2").json()
+    rest = api("GET", f"/notifiers/ops/deliveries?limit=2&continue={first['metadata']['continue']}").json()
+    assert ([one["id"] for one in first["items"] + rest["items"]], rest["metadata"]) == (sent[::-1], {})
+    assert api("GET", "/notifiers/ops/deliveries?continue=x").status_code == 400
+
+
 def test_the_url_and_the_key_are_shown_nowhere(harness, receiver, api, browser):
     key = api("POST", "/notifiers", notifier(f"{receiver.url}?token=hidden-too")).json()["secret"]
     receiver.stop()
