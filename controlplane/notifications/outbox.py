@@ -6,9 +6,10 @@ from controlplane import db
 from controlplane.notifications.models import OutboxEntry
 from controlplane.notifications.observations import Observation
 
-_IF_ANYONE_LISTENS = "WHERE EXISTS (SELECT FROM notifications_notifier)"
-
 
 def add(observations: Iterable[Observation]) -> None:
-    rows = [{"resource_uid": one.message.subject.uid, "observation": one.to_document()} for one in observations]
-    db.insert(OutboxEntry, rows, _IF_ANYONE_LISTENS)
+    """While there is no notifier, no more than the first is even made."""
+    rest = iter(observations)
+    if (first := next(rest, None)) and db.query("SELECT 1 FROM notifications_notifier ORDER BY id LIMIT 1"):
+        rows = [{"resource_uid": one.message.subject.uid, "observation": one.to_document()} for one in (first, *rest)]
+        db.insert(OutboxEntry, rows)
