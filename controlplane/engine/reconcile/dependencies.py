@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
+from controlplane import clock
 from controlplane.documents.wording import listing
 from controlplane.engine.reconcile.results import Outcome, Result
 from controlplane.kinds.context import Parent
@@ -18,6 +20,8 @@ from controlplane.store.targets import Target
 from controlplane.store.writes import changes
 
 Needed = Sequence[tuple[Dependency, Resource | None]]
+# For so long, what the installation has provided may have had no pass yet.
+_NEW = timedelta(seconds=5)
 
 
 def needed_by(resources: Sequence[Resource]) -> Mapping[UUID, Needed]:
@@ -29,6 +33,20 @@ def needed_by(resources: Sequence[Resource]) -> Mapping[UUID, Needed]:
     for need in needs:
         needed[need.resource_id].append((need, found.get((need.kind, need.namespace, need.name))))
     return needed
+
+
+def provide_ahead(resource: Resource, needed: Needed) -> bool:
+    """Whether a first pass would find only that what the installation provides for it is about to have its own."""
+    unready = [(dependency, other) for dependency, other in needed if not (other and other.is_ready)]
+    if resource.status.get("observedGeneration") or resource.deleted_at or resource.is_held or not unready:
+        return False
+    if not all(dependency.provided and (other is None or _is_new(other)) for dependency, other in unready):
+        return False
+    return all(_provide(resource, dependency) for dependency, other in unready if other is None)
+
+
+def _is_new(resource: Resource) -> bool:
+    return not resource.status.get("observedGeneration") and clock.now() - resource.created_at < _NEW
 
 
 def unmet(resource: Resource, needed: Needed) -> Result | None:
@@ -59,10 +77,11 @@ def retire_if_unneeded(resource: Resource) -> None:
             batch.delete(Target.of(resource))
 
 
-def _provide(resource: Resource, dependency: Dependency) -> None:
+def _provide(resource: Resource, dependency: Dependency) -> bool:
+    """False if its kind is not installed."""
     provider = installed().by_name(dependency.kind)
     if provider is None:
-        return
+        return False
     kind = provider.parent
     document = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": dependency.name}}
     target = Target(resource.cluster, kind.group, kind.name, dependency.namespace, dependency.name)
@@ -70,3 +89,4 @@ def _provide(resource: Resource, dependency: Dependency) -> None:
         provided = batch.create(target, document).resource
         Resource.objects.filter(pk=provided.pk).update(is_provided=True)
         batch.mark(provided.pk, Trigger.NEEDED)
+    return True

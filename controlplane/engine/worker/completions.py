@@ -11,6 +11,7 @@ from controlplane.engine.models import InventoryItem
 from controlplane.engine.reconcile import waits
 from controlplane.engine.reconcile.change_sets import OwnCondition, Timer
 from controlplane.engine.reconcile.conditions import KEPT, conditions_for
+from controlplane.engine.reconcile.passes import INTERRUPTED
 from controlplane.engine.reconcile.reports import Report
 from controlplane.engine.reconcile.results import Outcome, Result
 from controlplane.kinds.schema import Counted
@@ -99,6 +100,13 @@ def complete(
     return Completion(
         resource, lease, result, ending, news, report.finalizers, private, report.spent, items, events, run
     )
+
+
+def put_off(resource: Resource, lease: Lease) -> Completion:
+    """Nothing is stored, and the same pass is owed after a moment, unless something marks it sooner."""
+    ending = lease.ending(failures=lease.failures, again_in=SHORTEST_TIMER_SECONDS, is_complete=False)
+    ending["still_owed"] = list(lease.triggers)
+    return Completion(resource, lease, INTERRUPTED, ending, None, frozenset(resource.finalizers), {}, {}, [], [], None)
 
 
 def _kept(resource: Resource, report: Report) -> str:

@@ -26,7 +26,7 @@ from controlplane.engine.reconcile.transactions import AtomicWriter
 from controlplane.engine.reconcile.waits import WaitRecord
 from controlplane.engine.sources import polls, reporting
 from controlplane.engine.worker import deadlines
-from controlplane.engine.worker.completions import Completion, complete
+from controlplane.engine.worker.completions import Completion, complete, put_off
 from controlplane.engine.writers import LiveWriter, PausedWriter
 from controlplane.kinds.signals import HOOK_ERRORS
 from controlplane.monitoring import metrics
@@ -54,6 +54,8 @@ class Pass:
 
     def run(self) -> Completion:
         """Raises LeaseLost if the resource is no longer this worker's."""
+        if dependencies.provide_ahead(self.resource, self.needed):
+            return put_off(self.resource, self.lease)
         resource, started, log_id = self.resource, time.monotonic(), f"{random.getrandbits(64):016x}"
         structlog.contextvars.bind_contextvars(run=log_id)
         earlier = WaitRecord.of(resource)
