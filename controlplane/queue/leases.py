@@ -238,10 +238,10 @@ def seconds_until_due(within: float) -> list[float]:
 
 def _update_batch(leases: Sequence[Lease], assignments: str, when_locked: str) -> None:
     query(
-        f"""UPDATE store_work SET {assignments} WHERE resource_id IN (
+        f"""UPDATE store_work SET {assignments} WHERE resource_id = ANY(ARRAY(
                 SELECT resource_id FROM store_work
                 WHERE resource_id = ANY(%(resources)s) AND lease = ANY(%(tokens)s)
-                ORDER BY resource_id FOR NO KEY UPDATE {when_locked})""",
+                ORDER BY resource_id FOR NO KEY UPDATE {when_locked}))""",
         {"resources": [lease.resource for lease in leases], "tokens": list({lease.token for lease in leases})},
     )
 

@@ -51,9 +51,9 @@ _MARK = """
         priority = CASE WHEN due_at <= now() THEN least(priority, %(priority)s) ELSE %(priority)s END,
         due_at = least(due_at, now()),
         triggers = array_append(array_remove(triggers, %(trigger)s), %(trigger)s)
-    WHERE resource_id IN (
+    WHERE resource_id = ANY(ARRAY(
         SELECT resource_id FROM store_work WHERE {where} ORDER BY resource_id FOR NO KEY UPDATE
-    )
+    ))
     RETURNING cluster_id
 """
 # Past this many, a whole pass costs no more.

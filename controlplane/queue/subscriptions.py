@@ -20,7 +20,9 @@ LEASE_SECONDS = 12
 IDLE_SECONDS = 60
 _UNTIL = f"now() + interval '{LEASE_SECONDS}s'"
 _DUE = "(lease IS NULL AND due_at <= now() OR lease_until < now())"
-_IN_ORDER = "resource_id IN (SELECT resource_id FROM store_subscription WHERE {} ORDER BY 1 FOR NO KEY UPDATE {})"
+_IN_ORDER = (
+    "resource_id = ANY(ARRAY(SELECT resource_id FROM store_subscription WHERE {} ORDER BY 1 FOR NO KEY UPDATE {}))"
+)
 
 
 @dataclass(frozen=True)
