@@ -68,9 +68,14 @@ def insert(resource: Resource) -> bool:
 
 def update(resources: Sequence[Resource], *fields: str) -> None:
     """The caller holds their locks."""
-    for resource in resources:
+    update_each([(resource, fields) for resource in resources])
+
+
+def update_each(changed: Sequence[tuple[Resource, Sequence[str]]]) -> None:
+    """As `update`, with each one's own fields."""
+    for resource, _ in changed:
         resource.state = state_of(resource)
-    db.update(Resource, [db.values_of(resource, ("uid", "state", *fields)) for resource in resources])
+    db.update(Resource, [db.values_of(resource, ("uid", "state", *fields)) for resource, fields in changed])
 
 
 def remove(resource: Resource) -> None:

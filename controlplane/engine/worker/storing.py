@@ -8,7 +8,6 @@ import structlog
 from django.db import InterfaceError, OperationalError
 
 from controlplane import db
-from controlplane.documents.values import Object
 from controlplane.engine.inventory import items
 from controlplane.engine.models import Event, InventoryItem, Run
 from controlplane.engine.reconcile.results import BACKOFF, Outcome
@@ -114,15 +113,15 @@ def _merge(completion: Completion, latest: Resource) -> bool:
     )
 
 
-def _row(completion: Completion, latest: dict[UUID, Resource]) -> Object:
-    """All in one update, since each writes the whole row anew."""
+def _changed(completion: Completion, latest: dict[UUID, Resource]) -> tuple[Resource, Sequence[str]]:
+    """All fields for one update, since each writes the whole row anew."""
     resource = latest[completion.resource.pk]
-    shown = () if completion.status is None else ("status", "state", "finalizers")
-    return db.values_of(resource, ("uid", *shown)) | completion.private
+    vars(resource).update(completion.private)
+    return resource, [*(() if completion.status is None else ("status", "finalizers")), *completion.private]
 
 
 def _write(batch: Changes, completions: Sequence[Completion], latest: dict[UUID, Resource]) -> None:
-    db.update(Resource, [_row(one, latest) for one in completions if one.status is not None or one.private])
+    rows.update_each([_changed(one, latest) for one in completions if one.status is not None or one.private])
     for completion in completions:
         # In the same transaction as the memory, so that a request is acted on exactly once.
         if done := [
