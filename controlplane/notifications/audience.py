@@ -10,9 +10,10 @@ from controlplane.store.models import Resource
 
 
 class Audience:
-    def __init__(self, notifier: Notifier) -> None:
+    def __init__(self, notifier: Notifier, access: Access) -> None:
+        """`access` is its authority as that stands now."""
         self.notifier = notifier
-        self._access = Access.as_it_is_now(notifier.authority)
+        self._access = access
         self._matches = LabelSelector.from_document(notifier.selector or {}).matcher()
 
     def may_hear(self, subject: Subject) -> bool:

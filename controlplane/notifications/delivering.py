@@ -10,6 +10,7 @@ import structlog
 from django.utils import timezone
 
 from controlplane import clock, db
+from controlplane.accounts.access import Access
 from controlplane.documents.values import timestamp
 from controlplane.engine.jobs import run_job
 from controlplane.notifications.audience import Audience
@@ -87,8 +88,11 @@ def _attempt(send: Send, notifier: Notifier, delivery: Delivery) -> float | None
     message = Message.from_document(delivery.message)
     delivery.state, delivery.problem, wait = DeliveryState.DELIVERED, "", None
     try:
-        if message.subject.kind != "Notifier" and not Audience(notifier).may_hear(message.subject):
-            raise UndeliveredError(f"{notifier.authority['name']} may no longer view it.", is_final=True)
+        if message.subject.kind != "Notifier":
+            audience = Audience(notifier, Access.as_it_is_now(notifier.authority))
+            if not audience.may_hear(message.subject):
+                raise UndeliveredError(f"{notifier.authority['name']} may no longer view it.", is_final=True)
+            message.others = list(filter(audience.may_hear, message.others))
         db.release_connection()
         send(notifier, message, delivery.message_id)
     except UndeliveredError as error:

@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from django.db import transaction
 
 from controlplane import clock, db
+from controlplane.accounts.access import Access
 from controlplane.documents.values import timestamp
 from controlplane.notifications.audience import Audience
-from controlplane.notifications.folding import Told
+from controlplane.notifications.folding import Told, by_outage
 from controlplane.notifications.messages import Event, LastChange, Message, Subject
 from controlplane.notifications.models import Delivery, Notifier, OutboxEntry, Thread
 from controlplane.notifications.observations import Observation
@@ -92,16 +93,15 @@ def _deliver_later(messages: Sequence[Message], notifiers: Sequence[Notifier]) -
         str(uid): Subject(uid=str(uid), cluster=cluster, **dict(zip(fields, values, strict=True)))
         for uid, cluster, *values in owners.values_list("uid", "cluster__name", *fields)
     }
-    audiences = list(map(Audience, notifiers))
-    Delivery.objects.bulk_create(
-        (
-            Delivery(notifier=audience.notifier, message=version.to_document(), **message.subject.columns)
-            for message in messages
-            for audience in audiences
-            if (version := audience.version_of(message, owner_of.get(message.subject.owner or "")))
-        ),
-        BATCH,
-    )
+    deliveries = []
+    for notifier, access in zip(notifiers, Access.as_they_are_now([one.authority for one in notifiers]), strict=True):
+        audience = Audience(notifier, access)
+        heard = filter(None, (audience.version_of(one, owner_of.get(one.subject.owner or "")) for one in messages))
+        deliveries += [
+            Delivery(notifier=notifier, message=one.to_document(), **one.subject.columns)
+            for one in (heard if notifier.commit_status else by_outage(heard))
+        ]
+    Delivery.objects.bulk_create(deliveries, BATCH)
 
 
 def _name_authors(messages: Sequence[Message]) -> None:

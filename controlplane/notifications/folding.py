@@ -1,5 +1,9 @@
 """Turns the observations of one subject into one message for each change of state. It uses no database."""
 
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
 from controlplane.notifications.messages import FAILURES, SUCCESSES, Event, Message, Stored
 from controlplane.notifications.observations import Observation, Topic
 
@@ -7,6 +11,8 @@ from controlplane.notifications.observations import Observation, Topic
 FAILING_SECONDS = 20
 # A subject that fails again this soon after it recovered is flapping, until it has been well for as long.
 STEADY_SECONDS = 300
+# What an outage does within one such period is released together, so that it can be one message.
+OUTAGE_SECONDS = 10
 _ROLLOUTS = (Event.ROLLOUT_HALTED, Event.ROLLOUT_UNDONE)
 
 
@@ -17,6 +23,7 @@ class Told(Stored):
     failure: tuple[int | None, str | None] | None = None
     # The event that they know it as.
     failed_as: Event | None = None
+    outage: str | None = None
     deployed: int | None = None
     # When the last recovery or drift was told.
     at: float = 0
@@ -56,6 +63,7 @@ class Told(Stored):
         if message.event in SUCCESSES:
             is_new = message.generation != self.deployed
             wait = STEADY_SECONDS if self.is_flapping and not is_new else 0
+            message.outage = None if is_new else self.outage
             return self._hold(message, now + wait, now) if is_new or self.failure else []
         if self._is_known(message):
             return []
@@ -76,7 +84,8 @@ class Told(Stored):
         return [*self._settle_pending(message), (self._fail if message.event in FAILURES else self._pass)(message, now)]
 
     def _hold(self, message: Message, until: float, now: float) -> list[Message]:
-        self.held, self.held_until = message, until
+        self.held = message
+        self.held_until = math.ceil(until / OUTAGE_SECONDS) * OUTAGE_SECONDS if message.outage else until
         return self.release(now)
 
     def _is_known(self, message: Message) -> bool:
@@ -112,7 +121,7 @@ class Told(Stored):
 
     def _fail(self, message: Message, now: float) -> Message:
         is_relapse = message.generation == self.deployed and (self.is_flapping or now - self.at < STEADY_SECONDS)
-        self.failed_as = message.event
+        self.failed_as, self.outage = message.event, message.outage
         self.failure, self.is_flapping = (message.generation, message.commit), is_relapse
         message.is_flapping = is_relapse
         message.also = [Event.STALLED] if message.event in _ROLLOUTS else []
@@ -123,5 +132,15 @@ class Told(Stored):
             message.event = Event.RECOVERED
             message.also = [Event.DEPLOYED] if message.generation != self.deployed else []
         self.at = now if self.failure and not self.is_flapping else 0
-        self.failure, self.is_flapping, self.deployed = None, False, message.generation
+        self.failure, self.outage, self.is_flapping, self.deployed = None, None, False, message.generation
         return message
+
+
+def by_outage(messages: Iterable[Message]) -> list[Message]:
+    """One for all that say the same of an outage, in the place of the first of them."""
+    groups = defaultdict[object, list[Message]](list)
+    for index, message in enumerate(messages):
+        groups[(message.outage, message.event, message.is_flapping) if message.outage else index].append(message)
+    # By name, so that an outage and its end have the same subject.
+    named = (sorted(group, key=lambda one: str(one.subject)) for group in groups.values())
+    return [first.model_copy(update={"others": [one.subject for one in rest]}) for first, *rest in named]

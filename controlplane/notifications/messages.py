@@ -113,6 +113,10 @@ class Message(Stored):
     folded: int = 0
     is_flapping: bool = False
     is_for_commit_only: bool = False
+    # The host of a source that could not be fetched, on that failure and on the recovery from it.
+    outage: str | None = None
+    # Those to which the same outage did the same.
+    others: list[Subject] = []
 
     @property
     def title(self) -> str:
@@ -121,6 +125,8 @@ class Message(Stored):
     @property
     def text(self) -> str:
         lines = [shortened(self.why, LONGEST_REASON)]
+        if self.others:
+            lines.append(shortened(f"The same goes for {len(self.others)} more with a source on {self.outage}."))
         if self.version:
             lines.append(f"Version: {self.version[:12] if self.version == self.commit else self.version}")
         if change := self.last_change:
@@ -135,10 +141,13 @@ class Message(Stored):
     def payload(self) -> Object:
         """In the shape that Standard Webhooks recommend."""
         data = self.to_document()
-        subject = {key: value for key, value in data["subject"].items() if value and value != FLEET}
+        subject, *others = (
+            {key: value for key, value in one.items() if value and value != FLEET}
+            for one in (data["subject"], *data["others"])
+        )
         told = ("generation", "reason", "version", "commit", "lastChange", "folded")
         words = {"title": self.title, "message": self.why, "url": self.subject.page, "flapping": self.is_flapping}
-        details = {key: data[key] for key in told if key in data}
+        details = {key: data[key] for key in told if key in data} | ({"others": others} if others else {})
         return {"type": self.event.value, "timestamp": self.time, "data": words | {"subject": subject} | details}
 
 

@@ -1,15 +1,18 @@
 """What a stored result or a probe shows that may be worth telling."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import StrEnum
 from typing import NamedTuple
 from uuid import NAMESPACE_URL, uuid5
 
 from controlplane import clock
 from controlplane.clusters.models import Cluster
-from controlplane.documents.values import Object, timestamp
+from controlplane.documents.values import Object, dig, timestamp
 from controlplane.documents.wording import listing
 from controlplane.notifications.messages import Event, Message, Stored, Subject
+from controlplane.sources.errors import Reason
+from controlplane.sources.urls import locate
 from controlplane.store.models import Resource
 from controlplane.store.origins import SOURCE_READY, Origin
 
@@ -88,6 +91,8 @@ def of_result(resource: Resource, status: Object | None, run: Object | None) -> 
         elif event == Event.STALLED and health.source_failure:
             # The commit that was to mend it may be the one that fails.
             message.why = f"{health.source_failure.rstrip('.')}. {message.why}"
+        elif event == Event.FAILING and (condition["type"], message.reason) == (SOURCE_READY, Reason.FETCH_FAILED):
+            message.outage = _host_of(resource.spec.get("source"))
         is_neutral = event is None or (event == Event.PROGRESSING and bool(resource.deleted_at))
         yield Observation(message=message, is_neutral=is_neutral, **earlier)
     if run and run["found_drift"]:
@@ -98,6 +103,14 @@ def of_result(resource: Resource, status: Object | None, run: Object | None) -> 
             why = f"Wave {wave} waits for approval of generation {generation}."
             message = _message(resource, Event.APPROVAL_WANTED, why).model_copy(update={"generation": generation})
             yield Observation(topic=Topic.APPROVAL, message=message)
+
+
+def _host_of(source: Object | None) -> str | None:
+    """None for a source with two, of which either may be the one that fails."""
+    with suppress(ValueError):
+        [host] = {locate(url).host for url in (dig(source, "git", "url"), dig(source, "chart", "repository")) if url}
+        return host
+    return None
 
 
 def _message(resource: Resource, event: Event, why: str, reason: str | None = None) -> Message:
