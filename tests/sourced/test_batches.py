@@ -1,13 +1,14 @@
 """Renders of one poll are stored together, and each still fails, waits or goes stale alone."""
 
 import threading
+import time
 from uuid import uuid4
 
 import pytest
 from django.db import transaction
 
 from controlplane import db
-from controlplane.engine.sources import batches, looks, pollers, polls
+from controlplane.engine.sources import batches, looks, pollers, polls, saving
 from controlplane.queue import subscriptions
 from controlplane.store.models import Resource
 from reconcilers.testing.waiting import eventually
@@ -102,3 +103,37 @@ def test_a_render_that_hangs_keeps_no_finished_one_waiting(apps, monkeypatch):
         released.set()
         eventually(lambda: not pollers._running)
     assert rendered() == NAMES
+
+
+def test_a_batch_that_fails_for_no_fault_of_a_render_is_logged_without_its_words(apps, monkeypatch):
+    def fail_for_many(author, renderings):
+        if len(renderings) > 1:
+            raise KeyError("hunter2")
+        return save(author, renderings)
+
+    save, lines = saving._save, []
+    monkeypatch.setattr(saving, "_save", fail_for_many)
+    monkeypatch.setattr(saving.log, "warning", lambda *words, **fields: lines.append(str(fields)))
+    hold_until_all_are_submitted(monkeypatch)
+    poll()
+    [line] = lines
+    assert (rendered(), "KeyError" in line, "fail_for_many" in line, "KeyError: " in line) == (NAMES, True, True, False)
+
+
+def test_a_change_is_stored_before_the_statuses_of_bundles_that_it_leaves_alone(harness, git, apps, monkeypatch):
+    harness.settle()
+    commit, noted, store = git.commit(settings("b", "app-0", "app-0")), [], polls._store
+
+    def count_and_store(batch):
+        noted.append(Resource.objects.filter(origin__commit=commit).count())
+        store(batch)
+
+    def render_slowly(request, render=looks.render):
+        time.sleep(0.3)
+        return render(request)
+
+    monkeypatch.setattr(looks, "render", render_slowly)
+    monkeypatch.setattr(polls, "_store", count_and_store)
+    monkeypatch.setattr(polls, "HEAD_START_SECONDS", 60)
+    next_poll(harness)
+    assert (noted, Resource.objects.filter(origin__commit=commit).count()) == ([0], len(NAMES))

@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, Protocol, Self, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from controlplane.engine.jobs import run_job
 from controlplane.engine.sources import room
@@ -41,10 +41,10 @@ class Batches(Generic[T]):
         for timer in self._timers:
             timer.join()
 
-    def submit(self, render: Callable[[], T]) -> None:
+    def submit(self, render: Callable[[], T]) -> Future[Any]:
         with self._lock:
             self._unfinished += 1
-        self._threads.submit(run_job, self._run, render)
+        return self._threads.submit(run_job, self._run, render)
 
     def _run(self, render: Callable[[], T]) -> None:
         # Storing too, or a burst of large renders would take every database connection.

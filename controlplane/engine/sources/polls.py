@@ -1,11 +1,11 @@
 """One poll: every resource with one address is looked at, through one fetch, and those that changed are rendered."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import UUID
 
 import orjson
@@ -31,6 +31,8 @@ from controlplane.store.origins import AWAITING, Obstacle, Origin
 
 READS_AT_ONCE = 8
 FIRST_RETRY_SECONDS = 2
+# A commit costs each bundle that it leaves alone a pass, and those that it changes are not to queue behind these.
+HEAD_START_SECONDS = 0.5
 # The same input would fail again, unless the template looked at something in the cluster.
 POLLS_BETWEEN_RETRIES = 10
 _NOT_NEEDED = ("spec", "memory", "last_pass")
@@ -72,14 +74,17 @@ def poll(address: str, token: UUID) -> bool:
         }
 
         def examine(some: Sequence[tuple[AnyLook, Claim]]) -> None:
-            findings: list[_Finding] = []
+            findings, jobs = list[_Finding](), list[Future[Any]]()
             for look, claim in some:
                 if isinstance(look, PinLook):
                     findings += filter(None, [_guarded(_pin, look, claim)])
                 elif finding := _guarded(_examine, look, claim):
                     findings.append(finding)
                 else:
-                    renders[look.resource.cluster_id].submit(partial(_guarded, _render, look, claim))
+                    jobs.append(renders[look.resource.cluster_id].submit(partial(_guarded, _render, look, claim)))
+            if findings and jobs:
+                db.release_connection()
+                wait(jobs, HEAD_START_SECONDS)
             _finish(findings)
 
         for pair in looks:

@@ -4,7 +4,6 @@ import re
 import traceback
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -42,8 +41,14 @@ def save_together(renderings: Mapping[Look, Rendering]) -> set[Look]:
         groups[_author(look, rendering.origin)][look] = rendering
     for author, group in groups.items():
         if len(group) > 1:
-            with suppress(Exception):
+            try:
                 saved |= _save(author, group)
+            except (SourceError, Refusal):
+                continue
+            except Exception as error:
+                # Without its words, which may quote a secret value of any of them.
+                where = "".join(traceback.format_tb(error.__traceback__))
+                log.warning("renders are saved one by one", count=len(group), error=type(error).__name__, at=where)
     return saved
 
 
