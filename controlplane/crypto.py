@@ -1,8 +1,14 @@
 """Encryption at rest. The first configured key encrypts; any of them decrypts."""
 
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+import orjson
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
+
+T = TypeVar("T")
 
 
 def _cipher() -> MultiFernet:
@@ -18,6 +24,15 @@ def _cipher() -> MultiFernet:
 
 def encrypt(plain: bytes) -> str:
     return _cipher().encrypt(plain).decode()
+
+
+def encrypt_fields(secrets: Any) -> str:
+    """Those of a dataclass."""
+    return encrypt(orjson.dumps(asdict(secrets)))
+
+
+def decrypt_fields(dataclass: type[T], encrypted: str) -> T:
+    return dataclass(**orjson.loads(decrypt(encrypted)))
 
 
 def can_decrypt(encrypted: str) -> bool:

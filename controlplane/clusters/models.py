@@ -1,10 +1,8 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 
-import orjson
 from django.db import models
 from django.db.models.functions import Now
 from django.utils import timezone
@@ -94,14 +92,14 @@ class Cluster(models.Model):
 
     @property
     def endpoint(self) -> Endpoint:
-        credentials = Credentials(**orjson.loads(crypto.decrypt(self.encrypted_credentials)))
+        credentials = crypto.decrypt_fields(Credentials, self.encrypted_credentials)
         return Endpoint(self.server, self.certificate_authority, self.tls_server_name, credentials)
 
     def set_endpoint(self, endpoint: Endpoint) -> None:
         self.server = endpoint.server
         self.certificate_authority = endpoint.certificate_authority
         self.tls_server_name = endpoint.tls_server_name
-        self.encrypted_credentials = crypto.encrypt(orjson.dumps(asdict(endpoint.credentials)))
+        self.encrypted_credentials = crypto.encrypt_fields(endpoint.credentials)
         self.endpoint_version += 1
 
     def client(self) -> ClusterClient:

@@ -1,7 +1,6 @@
 import uuid
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
-import orjson
 from django.db import models
 from django.db.models.functions import Now
 
@@ -45,10 +44,10 @@ class Notifier(models.Model):
 
     @property
     def secrets(self) -> Secrets:
-        return Secrets(**orjson.loads(crypto.decrypt(self.encrypted_secrets)))
+        return crypto.decrypt_fields(Secrets, self.encrypted_secrets)
 
     def set_secrets(self, secrets: Secrets) -> None:
-        self.encrypted_secrets = crypto.encrypt(orjson.dumps(asdict(secrets)))
+        self.encrypted_secrets = crypto.encrypt_fields(secrets)
 
 
 class OutboxEntry(models.Model):

@@ -1,7 +1,6 @@
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 
-import orjson
 from django.db import models
 
 from controlplane import crypto
@@ -41,10 +40,10 @@ class Repository(models.Model):
 
     @property
     def secrets(self) -> Secrets:
-        return Secrets(**orjson.loads(crypto.decrypt(self.encrypted_secrets)))
+        return crypto.decrypt_fields(Secrets, self.encrypted_secrets)
 
     def set_secrets(self, secrets: Secrets) -> None:
-        self.encrypted_secrets = crypto.encrypt(orjson.dumps(asdict(secrets)))
+        self.encrypted_secrets = crypto.encrypt_fields(secrets)
 
     def covers(self, url: str) -> bool:
         try:
