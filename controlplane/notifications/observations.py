@@ -13,8 +13,9 @@ from controlplane.documents.wording import listing
 from controlplane.notifications.messages import Event, Message, Stored, Subject
 from controlplane.sources.errors import Reason
 from controlplane.sources.urls import locate
-from controlplane.store.models import Resource
+from controlplane.store.models import Resource, State
 from controlplane.store.origins import SOURCE_READY, Origin
+from controlplane.store.rows import trouble_in
 
 _ROLLOUTS = {"RolloutHalted": Event.ROLLOUT_HALTED, "RolloutUndone": Event.ROLLOUT_UNDONE}
 
@@ -50,15 +51,12 @@ def _conditions(status: Object) -> dict[str, Object]:
 def _cause(status: Object) -> tuple[Event | None, Object]:
     """How a status stands, and the condition that says why."""
     found = _conditions(status)
-    ready, source = found.get("Ready", {}), found.get(SOURCE_READY, {})
+    ready = found.get("Ready", {})
     if "Paused" in found or ready.get("status", "Unknown") == "Unknown":
         return None, ready
-    if found["Stalled"]["status"] == "True":
-        return _ROLLOUTS.get(ready["reason"], Event.STALLED), ready
-    if found["Reconciling"]["reason"] == "Retrying":
-        return Event.FAILING, ready
-    if source.get("status") == "False":
-        return Event.FAILING, source
+    if trouble := trouble_in(status):
+        state, cause = trouble
+        return _ROLLOUTS.get(cause["reason"], Event.STALLED) if state == State.STALLED else Event.FAILING, cause
     return Event.DEPLOYED if ready["status"] == "True" else Event.PROGRESSING, ready
 
 

@@ -3,12 +3,14 @@
 At the commit, a trigger gives the row its resourceVersion and adds it to the change feed.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from django.utils import timezone
 
 from controlplane import db
 from controlplane.clusters.references import ObjectRef
+from controlplane.documents.values import Object
 from controlplane.store.models import Resource, State
 from controlplane.store.origins import SOURCE_READY
 from controlplane.store.targets import Target
@@ -34,13 +36,19 @@ def state_of(resource: Resource) -> State:
         return State.PAUSED
     if resource.status.get("observedGeneration") != resource.generation or resource.condition("Paused"):
         return State.RECONCILING
-    if resource.condition("Stalled").get("status") == "True":
-        return State.STALLED
-    if resource.condition("Reconciling").get("reason") == "Retrying":
-        return State.FAILING
-    if resource.condition(SOURCE_READY).get("status") == "False":
-        return State.FAILING
+    if trouble := trouble_in(resource.status):
+        return trouble[0]
     return {"True": State.READY, "False": State.RECONCILING}.get(ready.get("status", ""), State.UNKNOWN)
+
+
+def trouble_in(status: Object) -> tuple[State, Object] | None:
+    """Whether it is stalled or failing, with the condition that says why."""
+    found = defaultdict[str, Object](dict, {one["type"]: one for one in status.get("conditions", [])})
+    if found["Stalled"].get("status") == "True":
+        return State.STALLED, found["Ready"]
+    if found["Reconciling"].get("reason") == "Retrying":
+        return State.FAILING, found["Ready"]
+    return (State.FAILING, found[SOURCE_READY]) if found[SOURCE_READY].get("status") == "False" else None
 
 
 def lock_named(target: Target) -> Resource | None:
