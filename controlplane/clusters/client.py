@@ -29,6 +29,7 @@ class ClusterClient:
         self.discovery = Discovery(self.transport)
         self._write_options = {"fieldManager": FIELD_MANAGER}
         self._on_warning: OnWarning | None = None
+        self._fence: Callable[[], object] | None = None
 
     def variant(
         self,
@@ -38,18 +39,21 @@ class ClusterClient:
         read_seconds: float = 0,
         on_warning: OnWarning | None = None,
         overlaps: bool = False,
+        fence: Callable[[], object] | None = None,
     ) -> "ClusterClient":
         """A client that impersonates a user, whose writes the server checks and discards, or that waits less.
 
         `on_warning` gets each warning that the server sends on a write, also on one that it refuses. One that
         `overlaps` lets other jobs of `overlap.run` go on during a request. Discovery never does, so it is asked once.
+        `fence` is called before each further write where one call takes several.
         """
-        if not (user or dry_run or read_seconds or on_warning or overlaps):
+        if not (user or dry_run or read_seconds or on_warning or overlaps or fence):
             return self
         other = copy.copy(self)
         other.transport = self.transport.variant(user, read_seconds, overlaps)
         other.discovery = self.discovery.impatient(read_seconds) if read_seconds else self.discovery
         other._on_warning = on_warning or self._on_warning
+        other._fence = fence or self._fence
         if dry_run:
             other._write_options = self._write_options | {"dryRun": "All"}
         return other
@@ -92,10 +96,12 @@ class ClusterClient:
     def _post(self, manifest: Object) -> Object:
         ref = ObjectRef.of(manifest)
         query = self._write_options | {"fieldManager": _CREATOR, "fieldValidation": "Strict"}
+        self._fence_again()
         try:
             live = self._write(ref, "POST", self.discovery.route(ref.type).path(ref.namespace), query, manifest)
         except ApiError as error:
             raise replace(error, reason="Conflict") if error.reason == "AlreadyExists" else error from None
+        self._fence_again()
         try:
             return live if "dryRun" in query else self.update(manifest, live["metadata"]["uid"])
         except ApiError as error:
@@ -109,13 +115,19 @@ class ClusterClient:
             if "dryRun" in self._write_options or not (entries := _with_creation_ours(live)):
                 return live
             metadata = {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries}
+            self._fence_again()
             try:
                 self.patch(ObjectRef.of(manifest), {"metadata": metadata})
             except ApiError as error:
                 # A new object's controller is quick to write its status.
                 if error.reason != "Conflict":
                     raise
+            self._fence_again()
         raise ClusterError("it keeps changing while we take over its fields")
+
+    def _fence_again(self) -> None:
+        if self._fence and "dryRun" not in self._write_options:
+            self._fence()
 
     def apply(self, manifest: Object) -> Object:
         ref = ObjectRef.of(manifest)

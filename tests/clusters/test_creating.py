@@ -4,8 +4,10 @@ import pytest
 
 from controlplane.clusters.client import ClusterClient
 from controlplane.clusters.errors import ApiError
+from controlplane.db import release_connection
+from controlplane.store.models import Work
 from tests.support.answers import status
-from tests.support.objects import CONFIG_MAP, DEPLOYMENT, actions_of, bundle, config_map, workload
+from tests.support.objects import CONFIG_MAP, DEPLOYMENT, actions_of, bundle, cluster_bundle, config_map, workload
 
 NO_VERSION = status(500, "error with field Metadata.ResourceVersion = '1' (field must not be set for a Create request)")
 NO_OBJECT = status(404, 'configmaps "a" not found', "NotFound")
@@ -66,3 +68,19 @@ def test_the_servers_defaults_do_not_become_ours(harness, proxy):
     proxy.intercept = refusing(NO_VERSION, "deployments")
     assert our_fields() == applied
     assert "POST" in [request.method for request in proxy.writes]
+
+
+@pytest.mark.parametrize("sent", [1, 2, 3, 4])
+def test_a_lost_lease_ends_it_after_any_of_its_requests(harness, proxy, sent):
+    def writes():
+        return [request for request in proxy.writes if "/configmaps" in request.path]
+
+    def take_the_lease(request):
+        if len(writes()) == sent:
+            Work.objects.update(lease=None)
+            release_connection()
+        return refusing(NO_VERSION)(request)
+
+    proxy.intercept = take_the_lease
+    harness.run_pass(harness.apply(cluster_bundle(config_map("a", key="1"), namespace=harness.namespace)))
+    assert len(writes()) == sent

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Literal, TypeVar
 
 from controlplane.apply import diffs, quirks
@@ -56,7 +57,11 @@ class Clusters:
         if cluster not in self._clients:
             own = self.reachable(cluster).client()
             self._clients[cluster] = own.variant(
-                user=self.user, dry_run=self._writer.is_dry_run, on_warning=self._warn, overlaps=True
+                user=self.user,
+                dry_run=self._writer.is_dry_run,
+                on_warning=self._warn,
+                overlaps=True,
+                fence=partial(self.fenced, cluster),
             )
         release_connection()
         return self._clients[cluster]
