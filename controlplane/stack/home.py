@@ -6,7 +6,9 @@ import json
 import os
 import random
 import secrets
+import shlex
 import socket
+import sys
 import tempfile
 from pathlib import Path
 
@@ -15,6 +17,8 @@ from controlplane.stack.errors import StackError
 LOOPBACK = "127.0.0.1"
 # Below the range that kernels hand to outgoing connections, so a port stays free while its server restarts.
 PORT_RANGE = (20000, 32000)
+# What the latest bootstrap could not do, for `up` to print.
+WARNINGS = "run/warnings"
 
 
 def default_directory() -> Path:
@@ -107,3 +111,10 @@ class Home:
         """What lets other `controlplane` commands reach this stack."""
         variables: dict[str, str] = json.loads(self.read("run/settings.json") or "{}")
         return variables
+
+    def command(self, *arguments: str) -> str:
+        """A line for the person's shell that runs one of our commands on this stack."""
+        # A command that brings either of these does not look for a stack.
+        unset = [f"-u{name}" for name in ("DATABASE_URL", "CONTROLPLANE_SECRET_KEY") if name in os.environ]
+        program = ["env", *unset, f"CONTROLPLANE_DIR={self.path}", sys.executable, "-m", "controlplane"]
+        return shlex.join([*program, *arguments])

@@ -1,7 +1,6 @@
 import os
 import shlex
 import signal
-import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from controlplane.sources.programs import confinement, locating
 from controlplane.stack import demo, sandbox
 from controlplane.stack.errors import StackError
-from controlplane.stack.home import LOOPBACK, default_directory
+from controlplane.stack.home import LOOPBACK, WARNINGS, default_directory
 from controlplane.stack.launcher import Stack, require_free_ports
 from controlplane.stack.notices import Notices
 
@@ -78,14 +77,6 @@ class Command(BaseCommand):
         self.stdout.flush()
 
 
-def _token_command(stack: Stack) -> str:
-    # A command that brings either of these does not look for a stack.
-    unset = [f"-u{name}" for name in ("DATABASE_URL", "CONTROLPLANE_SECRET_KEY") if name in os.environ]
-    program = ["env", *unset, f"CONTROLPLANE_DIR={stack.home.path}", sys.executable, "-m", "controlplane"]
-    grant = ["--role", "plan", "--cluster", stack.cluster_name]
-    return shlex.join([*program, "create_token", "ci", "--new-account", *grant, "--kubeconfig"])
-
-
 def _welcome(stack: Stack, with_demo: bool) -> str:
     folder = stack.home.path
     password = stack.home.read("password").strip()
@@ -107,7 +98,8 @@ def _welcome(stack: Stack, with_demo: bool) -> str:
     if stack.sandbox:
         rows["kubectl"] = shlex.join([str(folder / "bin/kubectl"), "--kubeconfig", str(folder / "kubeconfig")])
     rows["Contexts"] = f"{'; '.join(contexts)} (in {folder / 'kubeconfig'})"
-    rows["CI token"] = _token_command(stack)
+    grant = ["--role", "plan", "--cluster", stack.cluster_name]
+    rows["CI token"] = stack.home.command("create_token", "ci", "--new-account", *grant, "--kubeconfig")
     if with_demo:
         rows["Rollout"] = "the Fleets ask for approval of each change; see the Overview"
     if (repository := demo.repository_in(stack.home)).exists():
@@ -117,4 +109,5 @@ def _welcome(stack: Stack, with_demo: bool) -> str:
     if not confinement.is_available():
         rows["Sources"] = "this system cannot confine git, helm, kustomize and sops; use only sources that you trust"
     lines = [f"  {name + ':':<11}{value}" for name, value in rows.items()]
+    lines += (f"Warning: {line}" for line in stack.home.read(WARNINGS).splitlines())
     return "\n".join(["controlplane is ready.", *lines, "Press Ctrl-C to stop."])
