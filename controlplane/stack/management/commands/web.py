@@ -30,10 +30,10 @@ class Command(ServingCommand):
     help = "Serve the admin and the REST API with gunicorn."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--bind", default="127.0.0.1:8000", metavar="HOST:PORT")
-        parser.add_argument("--processes", type=int, default=1)
+        parser.add_argument("--bind", default="127.0.0.1:8000", metavar="HOST:PORT", help="default: %(default)s")
+        parser.add_argument("--processes", type=int, default=1, metavar="N", help="default: %(default)s")
         parser.add_argument("--certificate", metavar="FILE", help="serve HTTPS with this PEM file")
-        parser.add_argument("--key", metavar="FILE")
+        parser.add_argument("--key", metavar="FILE", help="the certificate's private key")
 
     def handle(self, *args: Any, **options: Any) -> None:
         server = {
