@@ -2,13 +2,14 @@
 
 import errno
 import json
+import re
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
-from controlplane.documents.reading import read_documents
+from controlplane.documents.reading import read_documents, read_object
 from controlplane.documents.writing import to_yaml
 from controlplane.sources.programs.locating import path_of
 from controlplane.sources.rendering import checkouts, locations, remotes
@@ -416,3 +417,12 @@ def test_an_error_that_quotes_much_is_shortened_quickly(shop):
     shop.latest, started = shop.snapshot({"kustomization.yaml": content, "a.yaml": manifest("a")}), time.thread_time()
     assert "error parsing regexp" in shop.failure()
     assert time.thread_time() - started < 3
+
+
+def test_the_documented_overlay_renders(shop):
+    page = (Path(__file__).parents[2] / "docs/sources.md").read_text()
+    [settings] = read_documents(re.search(r"```yaml\n(kustomize:.*?)```", page, re.DOTALL)[1].encode())
+    web = read_object(deployment())
+    web["spec"]["replicas"] = 1
+    [rendered] = shop({"web.yaml": to_yaml(web)}, **settings.content).documents
+    assert (rendered.content["spec"]["replicas"], container_of(rendered.content)["image"]) == (3, "shop:1.4.2")
