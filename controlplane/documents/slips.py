@@ -32,17 +32,18 @@ _AT_THE_START = re.compile(
 )
 _AROUND_A_KEY = re.compile(rf"^([{_QUOTES}])|([{_SPACES}])\Z")
 _IN_JSON = re.compile(rf"([{_SPACES}{_QUOTES}{_COLON}])|(//|/\*)")
-_SUSPECT = re.compile(rf"[{_SPACES}{_QUOTES}{_DASHES}{_COLON}]|/[/*]\s")
+_SUSPECT = re.compile(rf"[{_SPACES}{_QUOTES}{_DASHES}{_COLON}]")
+_COMMENT = re.compile(r"/[/*]\s")
 INDENT = re.compile(r" *+(?:- ++)*+")
 
 
 def may_be_in(text: str) -> bool:
-    return _SUSPECT.search(text) is not None
+    return bool(_COMMENT.search(text) or (not text.isascii() and _SUSPECT.search(text)))
 
 
 def in_unquoted(text: str, is_key: bool) -> str | None:
     """For a key, or for a value that starts its line and so may be meant as one."""
-    return _named(_AT_THE_START.match(text) or (_AROUND_A_KEY.search(text) if is_key else None))
+    return _named(_AT_THE_START.match(text) or (_AROUND_A_KEY.search(text) if is_key and not text.isascii() else None))
 
 
 def in_broken_lines(text: str, numbers: Collection[int]) -> tuple[int, str] | None:
