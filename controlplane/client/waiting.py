@@ -9,7 +9,7 @@ from controlplane.diffing.plans import name_of
 from controlplane.documents.values import Object
 from controlplane.documents.wording import printable, without_steps
 
-FIRST_PAUSE_SECONDS = 0.1
+FIRST_PAUSE_SECONDS = 0.03
 LONGEST_PAUSE_SECONDS = 1
 ANSWER_SECONDS = 15
 
