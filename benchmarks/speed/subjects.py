@@ -1,6 +1,7 @@
 """One application as each kind of resource that people deploy: a pushed bundle, a bundle from Git, and a Fleet."""
 
 import itertools
+from typing import Any
 
 from benchmarks.git_server import GitRepository
 from benchmarks.lab import Lab, wait_for
@@ -33,13 +34,10 @@ class Pushed:
     def _spec(self, edited: Object, is_gated: bool) -> Object:
         return {"namespace": self.name, "objects": [edited, *self._objects]}
 
-    def stored(self, column: str) -> object:
-        [(value,)] = self.lab.rows(f"SELECT {column} FROM store_resource WHERE {self._where}")
+    def stored(self, column: str) -> Any:
+        named = f"kind = '{self.kind}' AND name = '{self.name}'"
+        [(value,)] = self.lab.rows(f"SELECT {column} FROM store_resource WHERE {named}")
         return value
-
-    @property
-    def _where(self) -> str:
-        return f"kind = '{self.kind}' AND name = '{self.name}'"
 
     def first_revision(self) -> int:
         """The first that has objects."""
@@ -52,10 +50,10 @@ class Pushed:
         """Whether it waits for an approval."""
 
         def reason() -> str:
-            ready = self.stored("status -> 'conditions' -> 0")
-            if dig(ready, "observedGeneration") != self.stored("generation"):
+            ready, generation, state = self.stored("jsonb_build_array(status -> 'conditions' -> 0, generation, state)")
+            if dig(ready, "observedGeneration") != generation:
                 return ""
-            assert self.stored("state") != "Stalled" or dig(ready, "reason") == "SlowPass", ready
+            assert state != "Stalled" or dig(ready, "reason") == "SlowPass", ready
             return "Ready" if dig(ready, "status") == "True" else str(dig(ready, "reason"))
 
         wait_for(lambda: reason() in ("Ready", "AwaitingApproval"), 120, every=0.02)
