@@ -10,8 +10,9 @@ from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from controlplane.engine.inventory.coverage import CHILD_IS_WATCHED, Coverage
-from controlplane.engine.models import Orphan, Watch
+from controlplane.engine.models import InventoryItem, Orphan, Watch
 from controlplane.engine.watching import polling, upkeep
+from controlplane.engine.watching.children import ChildRecorder
 from controlplane.queue import resyncs
 from controlplane.store.models import Resource, Work
 from reconcilers import ObjectType
@@ -168,6 +169,32 @@ def test_one_watch_takes_over_once_the_whole_cluster_may_be_listed(harness, conf
     grant(servers, harness.namespace, "Bundle")
     eventually(lambda: Watch.objects.live().filter(kind="ConfigMap", namespaces=None).exists(), 30)
     assert_healed(harness, app)
+
+
+def test_a_namespaces_late_event_does_not_outlast_the_takeover(harness, confine, servers, monkeypatch):
+    listed, narrow, late = ChildRecorder.listed, [], []
+
+    def list_then_lag(recorder, names):
+        listed(recorder, names)
+        if recorder._watch.kind == "ConfigMap" and "namespace" in recorder._kind:
+            narrow.append(recorder)
+        elif recorder._watch.kind == "ConfigMap" and late:
+            narrow[-1].changed({(harness.namespace, "a"): late.pop()})
+
+    def stored():
+        return InventoryItem.objects.get(kind="ConfigMap").observed["resourceVersion"]
+
+    monkeypatch.setattr(ChildRecorder, "listed", list_then_lag)
+    confine("Bundle")
+    harness.until_ready(harness.apply(bundle(config_map("a"))))
+    eventually(lambda: narrow, 15)
+    late.append(harness.cluster.get(CONFIG_MAP, "a"))
+    harness.cluster.patch(CONFIG_MAP, "a", {"data": {"more": "1"}})
+    latest = harness.cluster.get(CONFIG_MAP, "a")["metadata"]["resourceVersion"]
+    eventually(lambda: stored() == latest)
+    grant(servers, harness.namespace, "Bundle")
+    eventually(lambda: Watch.objects.live().filter(kind="ConfigMap", namespaces=None).exists(), 30)
+    assert (late, stored()) == ([], latest)
 
 
 def test_its_triggers_restart(harness, confine, api):

@@ -77,7 +77,10 @@ class Followers:
                 self._running[namespace][0].wait_before_retry(min(self.refusals**2, LONGEST_PAUSE_SECONDS))
         elif namespace == WHOLE_CLUSTER and self.refusals and not problem:
             self.refusals, self.needed = 0, {WHOLE_CLUSTER}
-            self._follow_only(self.needed)
+            if len(self._running) > 1:
+                # A namespace's late event may have overwritten what the list stored, so it is made again.
+                self.stop()
+                self._start(WHOLE_CLUSTER)
         self._report()
 
     def _state(self) -> Object:
