@@ -22,13 +22,13 @@ _IS_DUE = """
     SELECT EXISTS (SELECT FROM notifications_outboxentry)
         OR EXISTS (SELECT FROM notifications_thread WHERE due_at <= %(now)s)
 """
-# A render that follows an edit is the editor's change.
+# A render that follows an edit is the editor's change, and the engine only clears requests that it has carried out.
 _LAST_CHANGES = """
     SELECT wanted.uid, wanted.generation, number, author, message, time, url
     FROM unnest(%(uids)s::uuid[], %(generations)s::bigint[]) AS wanted(uid, generation), LATERAL (
         SELECT number, author, message, time, packed_content #>> '{spec,source,git,url}' AS url FROM store_revision
         WHERE resource_uid = wanted.uid AND generation <= wanted.generation
-            AND operation = ANY(%(operations)s) AND channel <> 'source'
+            AND operation = ANY(%(operations)s) AND channel NOT IN ('source', 'engine')
         ORDER BY number DESC LIMIT 1) AS last
 """
 _REPLACING = """

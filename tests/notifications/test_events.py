@@ -1,9 +1,12 @@
 """From a pass or a probe to a receiver."""
 
+import json
+
 from standardwebhooks import Webhook
 
 from controlplane.monitoring import cluster_probes
 from controlplane.notifications.models import Delivery, OutboxEntry
+from controlplane.store.annotations import ADOPT, TAKEOVER
 from tests.notifications.support import add, deliver, ship, stall
 from tests.support.objects import CONFIG_MAP, bundle, secret, workload
 from tests.support.receivers import Receiver
@@ -21,6 +24,16 @@ def test_a_signed_message_says_what_where_why_and_who(harness, receiver, setting
     assert (data["lastChange"]["author"], data["lastChange"]["revision"]) == ("tester", 2)
     assert data["url"] == f"{settings.URL}/admin/resources/{resource['metadata']['uid']}/"
     assert len({request.headers["webhook-id"] for request in receiver.taken}) == 3
+
+
+def test_the_engines_removal_of_a_request_is_nobodys_change(harness, receiver):
+    add(receiver.url)
+    resource = ship(harness)
+    harness.act("annotate", resource, {ADOPT: TAKEOVER})
+    harness.until(lambda: ADOPT not in harness.get(resource)["metadata"].get("annotations", {}))
+    harness.cluster.patch(CONFIG_MAP, "settings", {"data": {"v": "tampered"}})
+    harness.until(lambda: deliver() or ("drift", "app") in receiver.told())
+    assert json.loads(receiver.taken[-1].body)["data"]["lastChange"]["author"] == "tester"
 
 
 def test_without_a_notifier_nothing_is_kept_and_a_later_one_hears_only_news(harness, receiver):
