@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from controlplane.kinds.source import Kustomize
 from controlplane.sources.rendering.render import render
 from tests.support import helm
@@ -31,6 +33,20 @@ def test_patches_and_then_variables_go_over_a_chart_and_its_hooks(charts):
     assert hook["metadata"] == {"name": "shop", "annotations": {"helm.sh/hook": "pre-install"}}
     assert (hook["data"], shown["data"]["region"], container_of(web)["image"]) == ({"region": "eu"}, "eu", "shop:2")
     assert rendered.reads > render(request).reads
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "- {op: add, path: /spec/replicas, value: 3}",
+        "[{op: add, path: /spec/replicas, value: 3}]",
+        '\n[\n\t{"op": "add", "path": "/spec/replicas", "value": 3}\n]\n',
+    ],
+)
+def test_a_json_patch_may_be_written_in_any_style(charts, patch):
+    request = charts.request(under("deploy", chart({"templates/web.yaml": deployment()})), "deploy")
+    rendered = render(with_kustomize(request, patches=[{"patch": patch, "target": {"kind": "Deployment"}}]))
+    assert rendered.documents[-1].content["spec"]["replicas"] == 3
 
 
 def test_a_chart_cannot_pass_an_encrypted_file_on(charts):

@@ -1,5 +1,6 @@
 """`source.kustomize`, over a kustomization, plain files or a chart's output."""
 
+import json
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
@@ -76,6 +77,8 @@ class Overlay:
         for name in ("namespace", "namePrefix", "nameSuffix"):
             if settings.get(name):
                 top.content[top.key_for(name)] = settings[name]
+        for patch in settings.get("patches") or []:
+            patch["patch"] = _readable(patch["patch"])
         for name in ("patches", "components"):
             if settings.get(name):
                 top.list_in(name).extend(settings[name])
@@ -91,6 +94,15 @@ class Overlay:
                 if isinstance(metadata, dict) and isinstance(metadata.get(key), dict | None):
                     metadata[key] = (metadata.get(key) or {}) | (marks or {})
         return documents
+
+
+def _readable(patch: str) -> str:
+    """kustomize reads what starts with a bracket as strict JSON, which YAML's flow style is not."""
+    try:
+        json.loads(patch)
+    except (ValueError, RecursionError):
+        return f"# YAML\n{patch}" if patch.lstrip().startswith("[") else patch
+    return patch
 
 
 def _set_image(images: list[Any], image: Image) -> None:
