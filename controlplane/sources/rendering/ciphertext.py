@@ -13,7 +13,9 @@ from controlplane.sources.rendering.request import Request
 from controlplane.sources.rendering.sops import CIPHERTEXT
 
 # The shortest ciphertext takes more than this.
-_BASE64 = re.compile(rb"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{100,}")
+_SHORTEST = 100
+_BASE64 = re.compile(rb"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{%d,}" % _SHORTEST)
+_IN_ALPHABET = bytes(bytes([code]).isalnum() or code in b"+/" for code in range(256))
 _LINE_BREAK = re.compile(rb"\n *")
 _MOST_LAYERS = 3
 
@@ -37,7 +39,10 @@ def _ciphertext_in(content: bytes, layer: int = 0) -> bytes | None:
     content = _LINE_BREAK.sub(b"", content)
     if b"ENC[" in content and (found := CIPHERTEXT.search(content.decode("latin-1"))):
         return found[0].encode()
-    for run in _BASE64.findall(content) if layer < _MOST_LAYERS else []:
+    # Most of what is decoded is noise, over which the pattern is slow.
+    if layer == _MOST_LAYERS or b"\1" * _SHORTEST not in content.translate(_IN_ALPHABET):
+        return None
+    for run in _BASE64.findall(content):
         # Whatever stood before the base64 may have joined it.
         for start in range(4):
             end = len(run) - (len(run) - start) % 4
