@@ -9,7 +9,8 @@ MOST_NAMED = 5
 def listing(sentences: Sequence[str], total: int = 0) -> str:
     """`total` is for a caller that has only the first few at hand."""
     unnamed = max(total, len(sentences)) - min(len(sentences), MOST_NAMED)
-    return "; ".join([*sentences[:MOST_NAMED], *([f"and {unnamed} more"] if unnamed else [])])
+    parts = [*sentences[:MOST_NAMED], *([f"and {unnamed} more"] if unnamed else [])]
+    return "; ".join([*(part.removesuffix(".") for part in parts[:-1]), *parts[-1:]])
 
 
 def enumeration(names: Sequence[str]) -> str:
