@@ -17,6 +17,7 @@ from controlplane.documents.values import Object, dig, storable
 CONNECT_SECONDS = 5
 # The second is Rancher's name for it.
 _ANONYMOUS = re.compile(r'User "system:(anonymous|unauthenticated)" cannot ')
+_SOURCE_LINE = re.compile(r"^_ssl\.c:\d+: | \(_ssl\.c:\d+\)$")
 
 
 def error_from_status(code: int, status: Any) -> ApiError:
@@ -80,4 +81,4 @@ class Session:
             error = cause
         unnamed = "timed out" if isinstance(error, TimeoutError) else type(error).__name__
         why = getattr(error, "strerror", None) or str(error) or unnamed
-        return Unreachable(f"cannot reach {self.endpoint.server}: {why}")
+        return Unreachable(f"cannot reach {self.endpoint.server}: {_SOURCE_LINE.sub('', why)}")

@@ -1,13 +1,15 @@
 """A cluster is Reachable only if it knows us and is the one that was registered."""
 
 import json
+import ssl
 from dataclasses import replace
 
 import pytest
 
 from controlplane.administration.clusters import register
-from controlplane.clusters.endpoint import Credentials
+from controlplane.clusters.endpoint import Credentials, Endpoint
 from controlplane.clusters.models import Cluster
+from controlplane.clusters.session import Session
 from controlplane.monitoring import cluster_probes
 from controlplane.store.models import Work
 from reconcilers.testing.harness import TESTER
@@ -87,3 +89,15 @@ def test_the_present_cause_is_shown_and_a_flapping_one_wakes_nobody(harness, pro
     due = dict(Work.objects.values_list("pk", "due_at"))
     assert "cannot reach" in probed(proxy, hang_up).health_message
     assert dict(Work.objects.values_list("pk", "due_at")) == due
+
+
+@pytest.mark.parametrize(
+    ("error", "why"),
+    [
+        (TimeoutError("_ssl.c:989: The handshake operation timed out"), "The handshake operation timed out"),
+        (ssl.SSLError(1, "[SSL: SOME_ALERT] some alert (_ssl.c:1006)"), "[SSL: SOME_ALERT] some alert"),
+    ],
+)
+def test_a_tls_error_names_no_line_of_the_interpreter(error, why):
+    session = Session(Endpoint("https://127.0.0.1:1"), "")
+    assert str(session.unreachable(error)) == f"cannot reach https://127.0.0.1:1: {why}"
