@@ -17,7 +17,7 @@ from tests.fleets.support import CANARY, FLEETS, LABELS, PROD, member
 from tests.sourced.conftest import register
 from tests.sourced.support import from_git, manifests
 from tests.support.answers import hang_up
-from tests.support.objects import bundle, config_map, encoded, secret
+from tests.support.objects import bundle, cluster_bundle, config_map, encoded, secret
 from tests.support.pages import form_values
 from tests.support.people import api_as, person
 from tests.support.repositories import GitServer
@@ -228,3 +228,9 @@ def test_the_form_saves_labels_only_as_it_showed_them(harness, sites, api, brows
     assert browser.post(path, form_values(page) | {"metadata.labels": "tier: other"}).status_code == 302
     saved = Cluster.objects.get(name="north")
     assert (saved.labels, saved.endpoint.credentials.token) == ({"tier": "apps"}, "token-for-north")
+
+
+def test_a_fault_that_all_objects_of_a_member_share_is_said_once(harness, sites, api):
+    fleet = sites.fleet(template=cluster_bundle(config_map("a"), config_map("b"), namespace="absent"))
+    [entry] = api("POST", "/fleet/plan", fleet).json()["items"]
+    assert {change["message"].count('"absent" not found') for change in entry["changes"]} == {1}

@@ -120,7 +120,8 @@ def for_child(ref: ObjectRef, outcome: Object) -> Object:
     faults = [change for change in outcome["changes"] if change["action"] in FAULTS]
     if outcome["error"] or faults:
         action = outcome["action"] if outcome["action"] in FAULTS else faults[0]["action"] if faults else "error"
-        message = f"{ref}: {outcome['error'] or listing([fault['message'] for fault in faults])}"
+        causes = dict.fromkeys(fault["message"] for fault in faults)
+        message = f"{ref}: {outcome['error'] or listing(list(causes))}"
         return {"action": action, **subject_of(ref), "message": message}
     counts = Counter(change["action"] for change in outcome["changes"])
     within = ", ".join(f"{count} to {action}" for action, count in counts.items())
