@@ -8,6 +8,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
+from controlplane.apply.applier import Applier
 from controlplane.engine.worker import batches, lanes, scheduler, slow_passes
 from controlplane.monitoring import heartbeats
 from controlplane.queue import marking
@@ -16,7 +17,7 @@ from controlplane.store.models import Resource, Work
 from reconcilers import Step
 from reconcilers.testing import eventually
 from tests.support.backlogs import create
-from tests.support.objects import CONFIG_MAP, bundle, config_map
+from tests.support.objects import CLUSTER_ROLE, CONFIG_MAP, bundle, cluster_bundle, config_map, make
 from tests.support.widgets import widget, widget_provider
 
 
@@ -192,3 +193,15 @@ def test_a_worker_that_no_longer_looks_for_work_has_a_problem(harness, monkeypat
     monkeypatch.setitem(scheduler._JOBS, "sweep", lambda: None)
     scheduler.prompt("sweep")
     assert scheduler.problem() == ""
+
+
+def test_a_cluster_wide_object_is_awaited_without_the_bundles_namespace(harness, monkeypatch):
+    create_object, awaited = Applier.create, []
+
+    def note_and_create(applier, desired):
+        awaited.append(str(own_activity(SimpleNamespace(name="")).now[1][-1]))
+        return create_object(applier, desired)
+
+    monkeypatch.setattr(Applier, "create", note_and_create)
+    harness.until_ready(harness.apply(cluster_bundle(make(CLUSTER_ROLE, harness.namespace), namespace="default")))
+    assert awaited == [f"ClusterRole {harness.namespace}"]

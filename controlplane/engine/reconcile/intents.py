@@ -42,6 +42,8 @@ class Executor:
         self._session = session
         self._foreseen = foreseen
         self._permission = session.resource.annotations.get(ADOPT)
+        # Objects that were rendered with a namespace and have none, so that a slow pass names them rightly.
+        self._cluster_wide: dict[ObjectRef, ObjectRef] = {}
         self.handled: set[Key] = set()
         self.idle_hooks: set[Key] = set()
         # False once an object had to be put off.
@@ -55,7 +57,7 @@ class Executor:
         refs = [self._named_by(intent) for intent in intents]
 
         def begin(index: int) -> None:
-            session.writer.begin(step.name, session.context.item, refs[index])
+            session.writer.begin(step.name, session.context.item, self._cluster_wide.get(refs[index], refs[index]))
 
         def work(index: int) -> Attempt:
             if index % CLAIMED_AT_ONCE == 0:
@@ -125,7 +127,11 @@ class Executor:
         session = self._session
         session.subject.secrets.record(intent.manifest)
         try:
-            destination, ref = self._place(ref)
+            destination, placed = self._place(ref)
+            if placed.namespace != ref.namespace:
+                self._cluster_wide[ref] = placed
+                session.writer.begin(step.name, session.context.item, placed)
+            ref = placed
             if ref.key in self.handled and not as_hook:
                 raise Stall(f"{ref} is rendered twice")
         except Unreachable:
