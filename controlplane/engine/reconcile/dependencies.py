@@ -38,7 +38,8 @@ def needed_by(resources: Sequence[Resource]) -> Mapping[UUID, Needed]:
 def provide_ahead(resource: Resource, needed: Needed) -> bool:
     """Whether a first pass would find only that what the installation provides for it is about to have its own."""
     unready = [(dependency, other) for dependency, other in needed if not (other and other.is_ready)]
-    if resource.status.get("observedGeneration") or resource.deleted_at or resource.is_held or not unready:
+    has_more_to_say = resource.deleted_at or resource.is_held or resource.cluster.is_down
+    if resource.status.get("observedGeneration") or has_more_to_say or not unready:
         return False
     if not all(dependency.provided and (other is None or _is_new(other)) for dependency, other in unready):
         return False
