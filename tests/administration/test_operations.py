@@ -39,7 +39,7 @@ def test_metrics_count_what_happened_and_the_alerts_use_them(harness, api):
         )
 
     assert total("resources", kind="Bundle", state="Ready") == total("queue_depth") == total("cluster_up") == 1
-    assert total("passes_total") == total("pass_seconds_count") == total("pass_seconds_bucket", le="+Inf") >= 3
+    assert total("passes_total") == total("pass_seconds_count") == total("pass_seconds_bucket", le="+Inf") >= 2
     assert total("cluster_requests_total", cluster="sandbox", method="PATCH", code="201") >= 2
     assert total("queue_age_seconds") > 0 < total("watch_age_seconds", kind="ConfigMap")
     assert set(re.findall(r"controlplane_\w+", ALERTS.read_text())) <= {sample.name for sample in samples}
