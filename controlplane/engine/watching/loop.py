@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from controlplane.clusters.link import Link
 from controlplane.clusters.models import Cluster
+from controlplane.clusters.wire.threads import promised
 from controlplane.db import release_connection
 from controlplane.documents.values import Object
 from controlplane.engine.models import Watch
@@ -88,16 +89,8 @@ class WatchLoop:
         self._thread.start()
 
     def call(self, method: Callable[..., T], *arguments: Any) -> T:
-        outcome = Future[T]()
-
-        def run() -> None:
-            # Not once the caller has given up, or the news that it asked for would be lost.
-            if outcome.set_running_or_notify_cancel():
-                try:
-                    outcome.set_result(method(*arguments))
-                except Exception as error:
-                    outcome.set_exception(error)
-
+        # It is not run once the caller has given up, or the news that it asked for would be lost.
+        outcome, run = promised(method, *arguments)
         self._loop.call_soon_threadsafe(run)
         try:
             return outcome.result(LONGEST_STALL_SECONDS)
